@@ -1,0 +1,24 @@
+"""The `tqc` command. Its modules import only click up front, so that `--help` is instant."""
+
+from typing import Any
+
+import click
+
+from tqc_jax.cli import solving
+from tqc_jax.cli.shared import run
+
+
+class _Group(click.Group):
+    def invoke(self, ctx: click.Context) -> Any:
+        return run(lambda: click.Group.invoke(self, ctx))
+
+
+@click.group(cls=_Group, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="tqc-jax")
+def main() -> None:
+    """Plastic heating of voxel microstructures: solve, learn, predict."""
+
+
+for _module in (solving,):
+    for _command in _module.COMMANDS:
+        main.add_command(_command)

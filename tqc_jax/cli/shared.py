@@ -1,0 +1,43 @@
+"""What the commands have in common: options, messages and exit statuses."""
+
+from collections.abc import Callable
+from typing import Any
+
+import click
+
+from fem.errors import ConvergenceError
+from tqc_jax.errors import InputError
+
+study_option = click.option(
+    "--study",
+    default="paper",
+    show_default=True,
+    metavar="S",
+    help="A study file, or a packaged study: paper, late-yield.",
+)
+engine_option = click.option(
+    "--engine",
+    type=click.Choice(["dolfinx", "jax"]),
+    help="Default: dolfinx where it is installed, otherwise jax.",
+)
+tqc_option = click.option(
+    "--tqc", type=float, metavar="B", help="β1. Default: the middle of the study's range."
+)
+json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+
+
+def say(message: str) -> None:
+    """Messages go to stderr; stdout is for results."""
+    click.echo(message, err=True)
+
+
+def run(command: Callable[[], Any]) -> Any:
+    """Run a command. A user's mistake exits with 2, a failed computation with 1."""
+    try:
+        return command()
+    except BrokenPipeError:
+        raise
+    except (InputError, OSError, ConvergenceError) as error:
+        failure = click.ClickException(str(error))
+        failure.exit_code = 1 if isinstance(error, ConvergenceError) else 2
+        raise failure from None
