@@ -5,10 +5,26 @@ from typing import Any
 
 # Each name is imported on first use, so that `tqc --help` and `tqc solve` load only what they need.
 _HOMES = {
+    "ConvergenceError": "fem.errors",
     "InputError": "tqc_jax.errors",
     "Study": "tqc_jax.study",
     "load_study": "tqc_jax.study_file",
     "write_template": "tqc_jax.study_file",
+    "generate": "tqc_jax.microstructure",
+    "solve": "tqc_jax.solution",
+    "read_image": "tqc_jax.images",
+    "describe_image": "tqc_jax.images",
+    "image_set": "tqc_jax.images.collection",
+    "export": "tqc_jax.exporting",
+    "fit_hardening": "tqc_jax.materials.tensile_test",
+    "make_dataset": "tqc_jax.dataset.making",
+    "open_dataset": "tqc_jax.dataset.store",
+    "verify": "tqc_jax.dataset.verification",
+    "train": "tqc_jax.learning.training",
+    "open_run": "tqc_jax.learning.run",
+    "load_surrogate": "tqc_jax.learning.surrogate",
+    "report": "tqc_jax.reporting",
+    "design": "tqc_jax.designing",
 }
 __all__ = sorted(_HOMES)
 

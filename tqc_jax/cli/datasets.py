@@ -1,0 +1,5 @@
+"""`tqc dataset` and `tqc verify`."""
+
+import click
+
+COMMANDS: list[click.Command] = []

@@ -1,0 +1,1 @@
+"""Datasets of solved microstructures: making, storing, reading and verifying them."""

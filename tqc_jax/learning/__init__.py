@@ -1,0 +1,1 @@
+"""Surrogates: the models, their training, and the run folders that hold them."""
