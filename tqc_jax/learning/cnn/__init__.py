@@ -1,0 +1,1 @@
+"""The six convolutional networks of the paper."""
