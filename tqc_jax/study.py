@@ -84,7 +84,7 @@ class Microstructure(Section):
     voxel_size_mm: Annotated[tuple[Positive, Positive, Positive], _repeated(3)] | None = None
     shape: Annotated[tuple[Count, Count, Count], _repeated(3)] = (26, 26, 26)
     fraction: Annotated[tuple[Fraction, Fraction], _repeated(2), Ascending] = (0.0, 0.15)
-    particles: Annotated[tuple[Count, Count], _repeated(2), Ascending] = (1, 15)
+    particles: Annotated[tuple[Count, Count], _repeated(2), Ascending] | None = None
     diameter_voxels: Annotated[tuple[Positive, Positive], _repeated(2), Ascending] = (2.0, 13.0)
 
 
