@@ -1,5 +1,16 @@
 """Voxel images: reading them, and giving each label its phase."""
 
-from tqc_jax.images.cell import Cell, ImageLike, to_cell
+from tqc_jax.images.cell import Cell, to_cell
+from tqc_jax.images.image import MAX_VOXELS, Image
+from tqc_jax.images.reading import ImageLike, as_image, describe_image, read_image
 
-__all__ = ["Cell", "ImageLike", "to_cell"]
+__all__ = [
+    "MAX_VOXELS",
+    "Cell",
+    "Image",
+    "ImageLike",
+    "as_image",
+    "describe_image",
+    "read_image",
+    "to_cell",
+]

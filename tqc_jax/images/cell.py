@@ -1,30 +1,121 @@
 """An image under a study: the phase of each voxel, and the voxel's size."""
 
-from pathlib import Path
+from collections.abc import Collection
 from typing import NamedTuple
 
 import numpy as np
 
 from tqc_jax.errors import InputError
-from tqc_jax.study import Study
+from tqc_jax.images.image import Image, Size, by, check_segmented, count_labels, listed
+from tqc_jax.images.reading import ImageLike, as_image
+from tqc_jax.study import MAX_PHASES, Study
 
-ImageLike = np.ndarray | str | Path
+_NO_PHASE = MAX_PHASES
 
 
 class Cell(NamedTuple):
     """What the solver and the surrogates take."""
 
     phase: np.ndarray  # uint8 (x, y, z): indices into study.phase
-    voxel_size_mm: tuple[float, float, float]
+    voxel_size_mm: Size
     label_map: dict[int, int]  # image label → phase index
 
 
 def to_cell(image: ImageLike | Cell, study: Study) -> Cell:
-    """Give each label of an image its phase. A `Cell` passes through."""
+    """Give each label of an image its phase. A `Cell` passes through.
+
+    The phases' `labels` decide. Without them, labels go to as many phases in ascending order;
+    an array or .npy file may also hold only some of 0 … n−1, which keep their meaning.
+    """
     if isinstance(image, Cell):
         return image
-    labels = np.load(image) if isinstance(image, str | Path) else np.asarray(image)
-    if labels.min() < 0 or labels.max() >= len(study.phase):
-        raise InputError(f"label {labels.max()} has no phase")
-    size = study.microstructure.voxel_size_mm or (1.0, 1.0, 1.0)
-    return Cell(labels.astype(np.uint8), size, {i: i for i in range(len(study.phase))})
+    image = as_image(image)
+    labels, count = image.labels, len(study.phase)
+    plain = image.indexed and not image.file_labels and labels.dtype == np.uint8
+    if plain and not study.phase[0].labels and labels.max() < count:  # needs no count of labels
+        label_map, phase = {i: i for i in range(count)}, np.array(labels, order="C")
+    else:
+        label_map = stated_labels(study) or _infer_labels(image, study)
+        phase = phases_of(image, label_map)
+    if is_empty(phase, study):
+        raise InputError(f"{image.source} holds nothing but void")
+    return Cell(phase, voxel_size_mm(image, study), label_map)
+
+
+def stated_labels(study: Study) -> dict[int, int]:
+    """Label → phase index as the study lists them; empty if it does not."""
+    return {label: i for i, phase in enumerate(study.phase) for label in phase.labels or ()}
+
+
+def default_labels(
+    labels: Collection[int], indexed: bool, study: Study, source: str
+) -> dict[int, int]:
+    """Label → phase index for a study that lists no labels."""
+    found, count = sorted(labels), len(study.phase)
+    if len(found) == count:
+        return dict(zip(found, range(count), strict=True))
+    if indexed and found[0] >= 0 and found[-1] < count:
+        return {i: i for i in range(count)}
+    strays = [label for label in found if not 0 <= label < count]
+    cause = f"label {strays[0]} has no phase: " if indexed else ""
+    advice = "; a greyscale image must be segmented first" if len(found) > 16 else ""
+    raise InputError(
+        f"{cause}{source} has {len(found)} label{'s' * (len(found) > 1)} ({listed(found)}) and "
+        f"study {study.name} has {count} phase{'s' * (count > 1)}; "
+        f"give each [[phase]] its `labels = [...]`{advice}"
+    )
+
+
+def phases_of(image: Image, label_map: dict[int, int]) -> np.ndarray:
+    """The phase index of each voxel, uint8 (x, y, z)."""
+    known = np.array(sorted(label_map))
+    indices = np.array([label_map[label] for label in known.tolist()], np.uint8)
+
+    def look_up(labels: np.ndarray) -> np.ndarray:
+        at = np.searchsorted(known, labels).clip(max=len(known) - 1)
+        return np.where(known[at] == labels, indices[at], _NO_PHASE)
+
+    labels = np.ascontiguousarray(image.labels)
+    phase = look_up(np.arange(256)).take(labels) if labels.dtype == np.uint8 else look_up(labels)
+    if phase.max() == _NO_PHASE:
+        check_segmented(image, len(count_labels(labels)))
+        strays = np.unique(labels[phase == _NO_PHASE]).tolist()
+        raise InputError(
+            f"label {listed(strays)} of {image.source} has no phase; "
+            f"the phases' `labels` are {listed(known.tolist())}"
+        )
+    return phase
+
+
+def is_empty(phase: np.ndarray, study: Study) -> bool:
+    """Whether every voxel is void."""
+    void = [p.void for p in study.phase]
+    return void[phase.flat[0]] and bool(np.take(void, phase).all())
+
+
+def voxel_size_mm(image: Image, study: Study) -> Size:
+    """The study's size, else the file's, else 1 mm. All three are sizes before binning."""
+    stated, own = study.microstructure.voxel_size_mm, image.voxel_size_mm
+    if own and not stated:
+        return own
+    (x, y, z), (a, b, c) = stated or (1.0, 1.0, 1.0), image.binning
+    size = (x * a, y * b, z * c)
+    if own:
+        # The thickness of a slice changes no strain, and is often a mere default.
+        ratios = [s / o for s, o, n in zip(size, own, image.labels.shape, strict=True) if n > 1]
+        if ratios and max(ratios) > 1.001 * min(ratios):
+            raise InputError(
+                f"the voxels of {image.source} measure {by(own)}, and those of study "
+                f"{study.name} {by(size)}: the proportions of voxel_size_mm contradict the file's"
+            )
+    return size
+
+
+def _infer_labels(image: Image, study: Study) -> dict[int, int]:
+    found: Collection[int] = count_labels(image.labels)
+    # A label keeps the meaning that it has in the whole file, though a crop may have lost others.
+    if image.file_labels and not len(found) == len(study.phase) < len(image.file_labels):
+        found = image.file_labels
+    if len(found) > len(study.phase):
+        check_segmented(image, len(found))
+    return default_labels(found, image.indexed, study, image.source)

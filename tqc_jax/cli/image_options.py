@@ -1,0 +1,58 @@
+"""The options of every command that takes an image, and what it says about that image."""
+
+import functools
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+import click
+
+import tqc_jax
+from tqc_jax.cli.shared import say
+
+if TYPE_CHECKING:
+    from tqc_jax.images import Cell, Image
+    from tqc_jax.study import Study
+
+Read = Callable[[str], "Image"]
+
+
+def image_options(command: Callable[..., Any]) -> Callable[..., Any]:
+    """Add --array, --crop, --bin and --mirror; the command gets them as `read(path) -> Image`."""
+
+    @click.option("--array", metavar="NAME", help="Which of the file's arrays holds the labels.")
+    @click.option("--crop", metavar="X0:X1,Y0:Y1,Z0:Z1", help="Keep these voxels, ends excluded.")
+    @click.option(
+        "--bin", type=click.IntRange(min=1), metavar="N", help="Merge N³ voxels by majority."
+    )
+    @click.option("--mirror", is_flag=True, help="Reflect along each axis, to make it periodic.")
+    @functools.wraps(command)
+    def with_reader(**options: Any) -> Any:
+        own = {name: options.pop(name) for name in ("array", "crop", "bin", "mirror")}
+        return command(read=functools.partial(tqc_jax.read_image, **own), **options)
+
+    return with_reader
+
+
+def size_origin(image: "Image") -> str:
+    """Where an image's own voxel size comes from, and in which unit it was read."""
+    if image.voxel_size_mm is None:
+        return "the file has no voxel size, so 1 mm was taken"
+    if image.unit is None:
+        return "the file has no length unit, so mm was taken"
+    return f"the file's unit is {image.unit}"
+
+
+def say_cell(image: "Image", cell: "Cell", study: "Study") -> None:
+    """Tell which label became which phase, and which length unit was taken."""
+    from tqc_jax.images.image import by, count_labels, listed
+
+    origin = "from the study" if study.microstructure.voxel_size_mm else size_origin(image)
+    binned = f", then binned by {max(image.binning)}" if max(image.binning) > 1 else ""
+    size = f"{by(cell.phase.shape)} voxels of {by(cell.voxel_size_mm)} mm"
+    say(f"{image.source}: {size} ({origin}{binned})")
+    counts = count_labels(image.labels)
+    for index, phase in enumerate(study.phase):
+        if own := [label for label in counts if cell.label_map[label] == index]:
+            named = [f"{n} ({image.names[n]})" if n in image.names else n for n in own]
+            share = sum(counts[label] for label in own) / image.labels.size
+            say(f"  label{'s' * (len(own) > 1)} {listed(named, 6)} → {phase.name}, {share:.1%}")

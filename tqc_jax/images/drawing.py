@@ -1,0 +1,139 @@
+"""Pictures of voxel grids: an axonometric view that needs only plain 2D axes."""
+
+import itertools
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+from matplotlib import colormaps
+from matplotlib.axes import Axes
+from matplotlib.cm import ScalarMappable
+from matplotlib.collections import LineCollection, PolyCollection
+from matplotlib.colors import Normalize, to_rgba_array
+from matplotlib.figure import Figure
+from matplotlib.patches import Patch
+
+from tqc_jax.images.image import Image, by, count_labels
+
+# Where a step along x, y and z lands on the page. The viewer faces the three upper faces.
+_VIEW = np.array([[-0.57, -0.36], [0.82, -0.25], [0.0, 0.90]])
+_SHADE = (0.85, 0.68, 1.0)
+_MAX_SIDE = 80  # a finer grid is sampled, since its voxels would be a few pixels wide
+_COLOURS = to_rgba_array(["#c9d3dd", *(colormaps["tab10"]((i + 1) % 10) for i in range(10))])
+
+
+def phase_colours(phase: np.ndarray) -> np.ndarray:
+    """RGBA of phase indices: pale for phase 0, and ten strong colours in turn for the others."""
+    return _COLOURS[np.where(phase == 0, 0, (phase.astype(int) - 1) % 10 + 1)]
+
+
+def draw_phases(
+    axes: Axes, phase: np.ndarray, voxel_size: Sequence[float] = (1, 1, 1), hide: int | None = 0
+) -> None:
+    """Draw phase indices (x, y, z), leaving out the phase `hide` so that the particles show."""
+    size = np.multiply(phase.shape, voxel_size)
+    phase = _sampled(phase)
+    _draw(axes, phase_colours(phase), phase != hide, size)
+
+
+def draw_field(
+    axes: Axes,
+    values: np.ndarray,
+    voxel_size: Sequence[float] = (1, 1, 1),
+    visible: np.ndarray | None = None,
+    cmap: str = "inferno",
+    limits: tuple[float, float] | None = None,
+) -> ScalarMappable:
+    """Draw a scalar (x, y, z) on the `visible` voxels. Pass the result to `figure.colorbar`."""
+    size = np.multiply(values.shape, voxel_size)
+    visible = np.isfinite(values) if visible is None else visible
+    scale = ScalarMappable(Normalize(*limits or (np.nanmin(values), np.nanmax(values))), cmap)
+    values, visible = _sampled(values), _sampled(visible)
+    # Shading would change the colours' meaning, so it is faint.
+    colours = scale.to_rgba(values.ravel()).reshape(*values.shape, 4)
+    _draw(axes, colours, visible, size, contrast=0.35)
+    return scale
+
+
+def plot_image(image: Image, path: str | Path) -> None:
+    """Save a view of an image beside its middle slices."""
+    counts = count_labels(image.labels)
+    found = np.array(list(counts))
+    size = np.multiply(image.labels.shape, image.voxel_size_mm or 1)
+    figure = Figure(figsize=(13, 4.2), layout="constrained")
+    figure.suptitle(f"{Path(image.source).name}: {by(image.labels.shape)}", parse_math=False)
+    if image.labels.shape[2] == 1:
+        figure.set_figwidth(6)
+        slices = {2: figure.subplots()}
+    else:
+        view, *panels = figure.subplots(1, 4, width_ratios=[1.3, 1, 1, 1])
+        slices = dict(zip((2, 1, 0), panels, strict=True))
+        phase = np.searchsorted(found, _sampled(image.labels))
+        commonest = int(np.argmax(list(counts.values())))
+        is_matrix = 0.5 < counts[found[commonest]] / image.labels.size < 1
+        draw_phases(view, phase, size / phase.shape, commonest if is_matrix else None)
+    for normal, axes in slices.items():
+        across, up = (axis for axis in range(3) if axis != normal)
+        middle = image.labels.shape[normal] // 2
+        cut = image.labels.take(middle, normal).T
+        axes.imshow(
+            phase_colours(np.searchsorted(found, _sampled(cut, 1000))),
+            origin="lower",
+            extent=(0, cut.shape[1], 0, cut.shape[0]),
+            aspect=size[up] / size[across] * cut.shape[1] / cut.shape[0],
+            interpolation="nearest",
+        )
+        axes.set(xlabel="xyz"[across], ylabel="xyz"[up], title=f"{'xyz'[normal]} = {middle}")
+    if len(found) <= len(_COLOURS):
+        key = [
+            Patch(color=colour, label=f"{label}: {voxels / image.labels.size:.1%}")
+            for colour, (label, voxels) in zip(_COLOURS, counts.items(), strict=False)
+        ]
+        figure.legend(handles=key, loc="outside right center", frameon=False, title="label")
+    figure.savefig(path, dpi=130)
+
+
+def _sampled(grid: np.ndarray, side: int = _MAX_SIDE) -> np.ndarray:
+    return grid[tuple(slice(None, None, -(-n // side)) for n in grid.shape)]
+
+
+def _draw(
+    axes: Axes, rgba: np.ndarray, visible: np.ndarray, size: np.ndarray, contrast: float = 1.0
+) -> None:
+    """Paint the uncovered faces of the visible voxels from back to front, inside a wire box."""
+    step = np.eye(3)
+    padded = np.pad(visible, [(0, 1)] * 3)
+    quads, colours, depths = [], [], []
+    for normal, shade in enumerate(_SHADE):
+        covered = np.roll(padded, -1, normal)[:-1, :-1, :-1]
+        uncovered = visible & ~covered
+        voxels = np.argwhere(uncovered)
+        u, v = step[normal - 1], step[normal - 2]
+        quads.append(voxels[:, None] + step[normal] + [0 * u, u, u + v, v])
+        colours.append(rgba[uncovered, :3] * (1 - contrast * (1 - shade)))
+        depths.append(voxels.sum(1))
+    order = np.argsort(np.concatenate(depths))
+    faces = np.concatenate(quads)[order] * (size / visible.shape) @ _VIEW
+    paint = np.concatenate(colours)[order]
+    # An edge in the face's own colour closes the seams that antialiasing leaves.
+    axes.add_collection(
+        PolyCollection(list(faces), facecolors=paint, edgecolors=paint, linewidths=0.3, zorder=2)
+    )
+
+    corners = np.array(list(itertools.product((0, 1), repeat=3)))
+    edges = np.array([(c, c + s) for c in corners for s in step if (c + s).max() == 1])
+    behind = ~edges[:, 0].any(1)
+    for chosen, zorder in ((behind, 1), (~behind, 3)):
+        lines = list(edges[chosen] * size @ _VIEW)
+        axes.add_collection(LineCollection(lines, colors="0.45", linewidths=0.6, zorder=zorder))
+    for name, at, offset in (
+        ("x", (0.5, 1, 0), (7, -7)),
+        ("y", (1, 0.5, 0), (-4, -9)),
+        ("z", (1, 0, 0.5), (-8, 0)),
+    ):
+        axes.annotate(
+            name, at * size @ _VIEW, offset, textcoords="offset points", ha="center", va="center"
+        )
+    axes.autoscale_view()
+    axes.set_aspect("equal")
+    axes.set_axis_off()
