@@ -7,15 +7,23 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
+from tqc_jax.learning.cnn.layers import dropout, fast_block, moments, prelu
 from tqc_jax.learning.cnn.specs import Spec
 
 MOMENTUM = 0.99
 EPSILON = 1e-3
-GLOROT = nn.initializers.glorot_uniform()
+KERNEL_INIT = nn.initializers.glorot_uniform()
+FULL_FLOAT32 = lax.Precision.HIGHEST  # NVIDIA GPUs would otherwise multiply in TF32
 
 
 class ConvNet(nn.Module):
-    """Convolution blocks, dense layers and a sigmoid: (batch, x, y, z) → (batch, outputs)."""
+    """Convolution blocks, dense layers and a sigmoid output.
+
+    `fast` chooses between two formulations of one function with the same variables: ours, made for
+    CPUs, and Flax's stock convolution and pooling. By default CPUs take the first and other devices
+    the second. Devices along `axis_name` hold consecutive parts of one batch: given the same
+    "dropout" key, they compute what one device would.
+    """
 
     spec: Spec
     outputs: int
@@ -25,60 +33,73 @@ class ConvNet(nn.Module):
 
     @nn.compact
     def __call__(self, x: Array, train: bool, weight: Array | None = None) -> Array:
-        weight = jnp.ones(len(x)) if weight is None else weight.astype(x.dtype)
+        """(batch, x, y, z) → (batch, outputs). Samples of `weight` 0 stay out of the statistics."""
+        weight = jnp.ones(len(x)) if weight is None else weight
         x = x[..., None]
         for i, (size, window) in enumerate(zip(self.spec.kernels, self.spec.pools, strict=True)):
-            x = nn.Conv(self.filters, (size,) * 3, kernel_init=GLOROT, name=f"conv{i}")(x)
-            x = prelu(x, self.slope(f"conv{i}", self.filters))
-            moments = jnp.stack([x, x * x], axis=1).mean((2, 3, 4))
-            x = BatchNorm(self.axis_name, name=f"conv{i}_norm")(x, moments, weight, train)
-            x = nn.max_pool(x, (window,) * 3, (2, 2, 2), "SAME")
+            x = self._block(f"conv{i}", x, size, window, weight, train)
         x = x.reshape(len(x), -1)
         for i, (width, rate) in enumerate(zip_longest(self.spec.dense, self.spec.dropout)):
-            x = nn.Dense(width, kernel_init=GLOROT, name=f"dense{i}")(x)
-            x = prelu(x, self.slope(f"dense{i}", width))
+            x = prelu(_dense(f"dense{i}", width)(x), self._slope(f"dense{i}", width))
             if train and rate:
                 x = dropout(x, rate, self.make_rng("dropout"), self.axis_name)
-            moments = jnp.stack([x, x * x], axis=1)
-            x = BatchNorm(self.axis_name, name=f"dense{i}_norm")(x, moments, weight, train)
-        return nn.sigmoid(nn.Dense(self.outputs, kernel_init=GLOROT, name="output")(x))
+            norm = BatchNorm(width, self.axis_name, name=f"dense{i}_norm")
+            x = norm(x, jax.vmap(moments)(x), weight, train)
+        return nn.sigmoid(_dense("output", self.outputs)(x))
 
-    def slope(self, layer: str, channels: int) -> Array:
+    @nn.nowrap
+    def _block(
+        self, name: str, x: Array, size: int, window: int, weight: Array, train: bool
+    ) -> Array:
+        """Convolution → activation → batch norm → max pool, on (batch, x, y, z, channel)."""
+        conv = nn.Conv(
+            self.filters, (size,) * 3, kernel_init=KERNEL_INIT, precision=FULL_FLOAT32, name=name
+        )
+        slope = self._slope(name, self.filters)
+        norm = BatchNorm(self.filters, self.axis_name, name=f"{name}_norm")
+        fast = jax.default_backend() == "cpu" if self.fast is None else self.fast
+        # The stock layer creates the parameters for both formulations.
+        if fast and not self.is_initializing():
+            kernel, bias = (conv.variables["params"][key] for key in ("kernel", "bias"))
+            x, statistics = fast_block(x, kernel, bias, slope, jnp.sign(norm.scale), window)
+            return norm(x, statistics, weight, train)
+        x = prelu(conv(x), slope)
+        x = norm(x, jax.vmap(moments)(x), weight, train)
+        return nn.max_pool(x, (window,) * 3, strides=(2, 2, 2), padding="SAME")
+
+    @nn.nowrap
+    def _slope(self, layer: str, channels: int) -> Array:
+        """PReLU's learned slope for negative inputs, (channel,). ReLU's stays at 0."""
         if self.spec.activation == "relu":
             return jnp.zeros(channels)
         return self.param(f"{layer}_slope", nn.initializers.zeros, (channels,))
 
 
 class BatchNorm(nn.Module):
+    """Batch normalisation whose statistics come from given moments, so that x may be pooled."""
+
+    channels: int
     axis_name: str | None
 
-    @nn.compact
-    def __call__(self, x: Array, moments: Array, weight: Array, train: bool) -> Array:
-        shape = x.shape[-1:]
-        scale = self.param("scale", nn.initializers.ones, shape)
-        bias = self.param("bias", nn.initializers.zeros, shape)
-        running_mean = self.variable("batch_stats", "mean", jnp.zeros, shape)
-        running_var = self.variable("batch_stats", "var", jnp.ones, shape)
-        mean, var = running_mean.value, running_var.value
-        if train:
-            sums = jnp.tensordot(weight, moments, 1), weight.sum()
-            if self.axis_name and not self.is_initializing():
-                sums = lax.psum(sums, self.axis_name)
-            mean, square = sums[0] / sums[1]
+    def setup(self) -> None:
+        self.scale = self.param("scale", nn.initializers.ones, (self.channels,))
+        self.bias = self.param("bias", nn.initializers.zeros, (self.channels,))
+        self.mean = self.variable("batch_stats", "mean", jnp.zeros, self.channels)
+        self.var = self.variable("batch_stats", "var", jnp.ones, self.channels)
+
+    def __call__(self, x: Array, statistics: Array, weight: Array, train: bool) -> Array:
+        """Normalise x (..., channel), given each sample's `moments` as (batch, 2, channel)."""
+        mean, var = self.mean.value, self.var.value
+        if train and not self.is_initializing():
+            total, count = (weight[:, None, None] * statistics).sum(0), weight.sum()
+            if self.axis_name:
+                total, count = lax.psum((total, count), self.axis_name)
+            mean, square = total / count
             var = jnp.maximum(square - mean**2, 0)
-            if not self.is_initializing():
-                running_mean.value = MOMENTUM * running_mean.value + (1 - MOMENTUM) * mean
-                running_var.value = MOMENTUM * running_var.value + (1 - MOMENTUM) * var
-        return (x - mean) * (scale * lax.rsqrt(var + EPSILON)) + bias
+            self.mean.value = MOMENTUM * self.mean.value + (1 - MOMENTUM) * mean
+            self.var.value = MOMENTUM * self.var.value + (1 - MOMENTUM) * var
+        return (x - mean) * (self.scale * lax.rsqrt(var + EPSILON)) + self.bias
 
 
-def prelu(x: Array, slope: Array) -> Array:
-    return jnp.where(x > 0, x, slope * x)
-
-
-def dropout(x: Array, rate: float, key: Array, axis_name: str | None) -> Array:
-    rows = jnp.arange(len(x)) + (len(x) * lax.axis_index(axis_name) if axis_name else 0)
-    keep = jax.vmap(
-        lambda row: jax.random.bernoulli(jax.random.fold_in(key, row), 1 - rate, x.shape[1:])
-    )(rows)
-    return jnp.where(keep, x / (1 - rate), 0)
+def _dense(name: str, width: int) -> nn.Dense:
+    return nn.Dense(width, kernel_init=KERNEL_INIT, precision=FULL_FLOAT32, name=name)
