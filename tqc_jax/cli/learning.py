@@ -1,5 +1,104 @@
 """`tqc train`, `tqc predict` and `tqc report`."""
 
+import json
+from collections.abc import Callable
+from typing import Any
+
 import click
 
-COMMANDS: list[click.Command] = []
+import tqc_jax
+from tqc_jax.cli.image_options import Read, image_options, say_cell
+from tqc_jax.cli.shared import json_option, tqc_option
+from tqc_jax.errors import InputError
+from tqc_jax.learning.models import MODELS
+
+_TRAINING_OPTIONS = [
+    click.option("--epochs", type=int, metavar="N", help="Passes over the data. CNNs: 300."),
+    click.option("--learning-rate", type=float, metavar="R", help="CNNs: 2.5e-4."),
+    click.option("--batch-size", type=int, metavar="N", help="Over all devices. CNNs: 32."),
+    click.option("--seed", type=int, metavar="N", help="Of the start and the order. Default: 0."),
+    click.option("--filters", type=int, metavar="N", help="Of each convolution. CNNs: 16."),
+    click.option("--train-size", type=int, metavar="N", help="Train on the first N samples only."),
+]
+_COLUMNS = ("strain", "stress_mpa", "plastic_work_j", "temperature_rise_k", "error_bound_k")
+
+
+def training_options(command: Callable[..., Any]) -> Callable[..., Any]:
+    """Add the keyword arguments of `tqc_jax.train` as options."""
+    for option in reversed(_TRAINING_OPTIONS):
+        command = option(command)
+    return command
+
+
+@click.command(epilog=f"MODEL is one of {', '.join(MODELS)}.")
+@click.argument("model", type=click.Choice(MODELS, case_sensitive=False), metavar="MODEL")
+@click.argument("dataset")
+@click.option("--out", required=True, metavar="RUN", help="The run folder.")
+@training_options
+def train(model: str, dataset: str, out: str, **options: Any) -> None:
+    """Train a surrogate on a dataset, or continue an interrupted training."""
+    run = tqc_jax.train(model, dataset, out, **options)
+    metrics = run.metrics
+    counts = "{train} training, {validation} validation and {test} test samples"
+    epochs = f", {run.settings.epochs} epochs" if run.settings.epochs else ""
+    click.echo(
+        f"{model} on study {run.study.name}{epochs}, {metrics['seconds']:.1f} s\n"
+        f"{counts.format_map(metrics['samples'])}; "
+        f"{metrics['left_out']} left out as unfinished or failed\n"
+        f"test MSE       {metrics['test']['mse_k2']:.3e} K²\n"
+        f"test RMSE      {metrics['test']['rmse_k']:.3e} K\n"
+        f"largest error  {metrics['test']['max_error_k']:.3e} K; "
+        f"relative, {100 * metrics['test']['max_relative_error']:.2f} %\n"
+        f"parity plot    {run.parity_plot}"
+    )
+
+
+@click.command()
+@click.argument("images", nargs=-1, required=True, metavar="IMAGE...")
+@click.option("--model", metavar="RUN", help="A run folder. Default: the packaged paper model.")
+@tqc_option
+@json_option
+@image_options
+def predict(
+    images: tuple[str, ...], model: str | None, tqc: float | None, as_json: bool, read: Read
+) -> None:
+    """Predict the heating of images with a surrogate."""
+    surrogate = tqc_jax.load_surrogate(model)
+    cells, described = [], set()
+    for path in images:
+        image = read(path)
+        cell = surrogate.cell(image)
+        try:
+            surrogate.check_image(cell, tqc)
+        except InputError as error:
+            raise InputError(f"{path}: {error}") from None
+        if (kind := (cell.phase.shape, cell.voxel_size_mm, *cell.label_map)) not in described:
+            described.add(kind)
+            say_cell(image, cell, surrogate.study)
+        cells.append(cell)
+    for path, record in zip(images, surrogate.predict(cells, tqc).records(), strict=True):
+        click.echo(json.dumps({"image": path, **record}) if as_json else _table(path, record))
+
+
+def _table(path: str, record: dict[str, Any]) -> str:
+    columns = [name for name in _COLUMNS if name in record]
+    rows = zip(*(record[name] for name in columns), strict=True)
+    return "\n".join(
+        [
+            "# {}: study {study}, β1 = {tqc:g}, by {method}".format(path, **record),
+            "".join(f"{name:>20}" for name in columns),
+            *("".join(f"{value:20.6g}" for value in row) for row in rows),
+        ]
+    )
+
+
+@click.command()
+@click.argument("runs", nargs=-1, required=True, metavar="RUN...")
+@click.option("--out", required=True, metavar="DIR", help="For the page, figures and tables.")
+@click.option("--dataset", metavar="PATH", help="Where the runs' dataset is, if it has moved.")
+def report(runs: tuple[str, ...], out: str, dataset: str | None) -> None:
+    """Compare runs with the baselines and the paper, on one HTML page."""
+    click.echo(tqc_jax.report(runs, out, dataset=dataset))
+
+
+COMMANDS = [train, predict, report]

@@ -1,0 +1,187 @@
+"""The paper's CNNs as surrogates: their encoding, their start and their batch statistics."""
+
+import dataclasses
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any, ClassVar
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+from flax.traverse_util import flatten_dict, unflatten_dict
+from jax import Array
+from scipy.special import logit
+
+from tqc_jax.dataset.samples import Samples
+from tqc_jax.errors import InputError
+from tqc_jax.images import Cell
+from tqc_jax.learning.cnn.network import MOMENTUM, ConvNet
+from tqc_jax.learning.cnn.specs import SPECS
+from tqc_jax.learning.metrics import learned_points
+from tqc_jax.learning.models import Settings
+from tqc_jax.learning.parallel import AXIS, batched, batches, on_devices, take
+from tqc_jax.learning.run import Arrays, Run
+from tqc_jax.learning.surrogate import Curves, Surrogate
+
+OPTIMIZERS = {"adam": functools.partial(optax.adam, eps=1e-7), "sgd": optax.sgd}
+STATISTICS_SAMPLES = 256
+
+
+class ConvSurrogate(Surrogate):
+    """CNN1–CNN6: from 0 for the first phase and β1 for the second, to ΔT at the learned points."""
+
+    defaults: ClassVar = {
+        "epochs": 300,
+        "learning_rate": 2.5e-4,
+        "batch_size": 32,
+        "seed": 0,
+        "filters": 16,
+    }
+    extendable = True
+    any_shape = False
+
+    @classmethod
+    def check_training(cls, train: Samples, settings: Settings) -> None:
+        if len(train.study.phase) != 2:
+            raise InputError(
+                "the CNNs' input is 0 for the first phase and β1 for the second, so it cannot "
+                f"express a study of {len(train.study.phase)} phases; the model `periodic` can"
+            )
+        if not train.tqc.any():
+            raise InputError(
+                "with β1 = 0 the CNNs' input cannot tell the phases apart; the model `periodic` can"
+            )
+        if settings.batch_size < 2:
+            raise InputError("batch normalisation needs a --batch-size of at least 2")
+
+    @classmethod
+    def fit(cls, run: Run, train: Samples, validation: Samples) -> Arrays:
+        from tqc_jax.learning import loop  # Prediction is spared the import of Orbax.
+
+        points, settings = learned_points(run.study), run.settings
+        rises_k = train.temperature_rise_k[:, points]
+        scale_k = target_scale_k(rises_k)
+        inputs, targets = _inputs(train.phase, train.tqc), (rises_k / scale_k).astype(np.float32)
+        network = ConvNet(SPECS[run.model], targets.shape[1], settings.filters, AXIS)
+        params, unused_statistics = _start(network, inputs, targets, settings.seed)
+        statistics = _statistics_function(network, unused_statistics, inputs, targets, settings)
+        forward = _forward_function(network)
+
+        def loss(params: Any, batch: Any, weight: Array, key: Array) -> tuple[Array, Array]:
+            variables = {"params": params, "batch_stats": unused_statistics}
+            outputs, _ = network.apply(
+                variables, _encode(*batch[0]), True, weight, rngs={"dropout": key}, mutable=True
+            )
+            mse = ((outputs - batch[1]) ** 2).mean(1)
+            return mse, mse * scale_k**2
+
+        def validate(params: Any) -> loop.Validation:
+            variables = {"params": params, "batch_stats": statistics(params)}
+            held_out = _inputs(validation.phase, validation.tqc)
+            predicted_k = scale_k * forward(variables, held_out, settings.batch_size)
+            mse = float(np.mean((predicted_k - validation.temperature_rise_k[:, points]) ** 2))
+            return loop.Validation(variables, mse, mse)
+
+        optimizer = OPTIMIZERS[network.spec.optimizer](settings.learning_rate)
+        # The sigmoid keeps a diverged loss finite: at best it is then that of predicting zero.
+        diverged = rises_k.var(0).mean() + 0.9 * np.mean(rises_k.mean(0) ** 2)
+        task = loop.Task(params, optimizer, (inputs, targets), loss, validate, diverged)
+        return flatten_dict(loop.optimise(task, run), sep="/") | {"scale_k": np.array(scale_k)}
+
+    def check_image(self, cell: Cell, tqc: float | None) -> None:
+        super().check_image(cell, tqc)
+        if tqc is None:
+            return
+        low, high = self.study.heat.tqc
+        first, second = self.study.phase
+        if low < high and not cell.phase.any():
+            raise InputError(
+                f"{self.model} reads β1 from the voxels of phase {second.name}, and this image is "
+                f"all {first.name}; the model `periodic` and `tqc solve` take any β1 on any image"
+            )
+        if not low <= tqc <= high and (first.tqc is not None or second.tqc is not None):
+            raise InputError(
+                f"{self.model} was trained for β1 from {low:g} to {high:g}, not {tqc:g}; "
+                "the model `periodic` and `tqc solve` take any β1"
+            )
+
+    def estimate(
+        self, phase: np.ndarray, voxel_size_mm: Sequence[float], tqc: np.ndarray
+    ) -> Curves:
+        # The network knows only its study's range of β1. Beyond it, ΔT ∝ β1 carries the answer on.
+        known = np.clip(tqc, *self.study.heat.tqc)
+        ratio = np.divide(tqc, known, out=np.ones(len(tqc)), where=known > 0)
+        outputs = self._forward(_inputs(phase, known), self.settings.batch_size)
+        return self.curves(tqc, outputs * self.weights["scale_k"] * ratio[:, None])
+
+    @functools.cached_property
+    def _forward(self) -> Callable[[Any, int], np.ndarray]:
+        variables = unflatten_dict(self.weights, sep="/")
+        del variables["scale_k"]
+        outputs = len(variables["params"]["output"]["bias"])
+        network = ConvNet(SPECS[self.model], outputs, self.settings.filters, AXIS)
+        return functools.partial(_forward_function(network), on_devices(variables))
+
+
+def target_scale_k(rises_k: np.ndarray) -> float:
+    """The power of ten that brings the largest rise between 0.05 and 0.5: 1 K for the paper."""
+    return float(10 ** np.ceil(np.log10(2 * float(rises_k.max()))))
+
+
+def _inputs(phase: np.ndarray, tqc: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Grids stay bytes until a batch of them is encoded."""
+    return phase, tqc.astype(np.float32)
+
+
+def _encode(phase: Any, tqc: Any) -> Array:
+    return jnp.asarray(phase, jnp.float32) * tqc[:, None, None, None]
+
+
+@functools.lru_cache(maxsize=8)
+def _forward_function(network: ConvNet) -> Callable[[Any, Any, int], np.ndarray]:
+    return batched(lambda variables, batch: network.apply(variables, _encode(*batch), False))
+
+
+def _start(network: ConvNet, inputs: Any, targets: np.ndarray, seed: int) -> tuple[Any, Any]:
+    """The first parameters and statistics, with outputs of about the targets' mean and spread.
+
+    From Keras's start, outputs scatter widely around 0.5, and a small dataset's 300 epochs end
+    before they have come down to the targets.
+    """
+    initialise = jax.jit(lambda key, batch: network.init(key, _encode(*batch), False))
+    variables = jax.device_get(initialise(jax.random.key(seed), take(inputs, slice(1))))
+    mean = np.maximum(targets.mean(0), 1e-3 * targets.max())
+    spread = np.minimum(targets.std(0) / (mean * (1 - mean)), 0.3)
+    output = variables["params"]["output"]
+    output.update(bias=logit(mean), kernel=output["kernel"] * spread / 2)
+    return variables["params"], variables["batch_stats"]
+
+
+def _statistics_function(
+    network: ConvNet, like: Any, inputs: Any, targets: np.ndarray, settings: Settings
+) -> Callable[[Any], Any]:
+    """A function from the parameters to batch statistics measured with those parameters.
+
+    Running averages would trail the parameters by a hundred steps. The samples are spread evenly
+    over the ranks of the training targets, so that few stand for all, and dropout is off, as it
+    is in prediction.
+    """
+    count = min(STATISTICS_SAMPLES, len(targets))
+    ranks = (2 * np.arange(count) + 1) * len(targets) // (2 * count)
+    ranked = np.argsort(targets[:, -1], kind="stable")[ranks]
+    rows, weights = batches(ranked, settings.batch_size)
+    network = network.clone(spec=dataclasses.replace(network.spec, dropout=()))
+
+    @functools.partial(jax.pmap, axis_name=AXIS, in_axes=(None, 1, 1), out_axes=None)
+    def statistics(params: Any, stacked: Any, weights: Array) -> Any:
+        def of_batch(batch: Any) -> Any:
+            # From zero, one update leaves (1 − momentum) times the batch's statistics.
+            variables = {"params": params, "batch_stats": jax.tree.map(jnp.zeros_like, like)}
+            x = _encode(*batch[0])
+            return network.apply(variables, x, True, batch[1], mutable=True)[1]["batch_stats"]
+
+        updated = jax.lax.map(of_batch, (stacked, weights))
+        return jax.tree.map(lambda values: values.mean(0) / (1 - MOMENTUM), updated)
+
+    return lambda params: statistics(params, take(inputs, rows), weights)

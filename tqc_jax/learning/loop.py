@@ -1,0 +1,123 @@
+"""The training loop of every network: optax steps under pmap, validation and checkpoints."""
+
+import functools
+import time
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+import optax
+from jax import Array, lax
+from tqdm import tqdm
+
+from fem.errors import ConvergenceError
+from tqc_jax.learning import checkpoints
+from tqc_jax.learning.parallel import AXIS, batches, on_devices, take
+from tqc_jax.learning.run import Run
+
+CHECKPOINT_SHARE = 0.025  # of the training time, at most
+
+
+class Validation(NamedTuple):
+    variables: Any  # all that prediction needs, such as parameters and batch statistics
+    mse_k2: float
+    score: float  # the epoch with the lowest is the best
+
+
+class Task(NamedTuple):
+    """What a network gives to the loop.
+
+    `loss(params, batch, weight, key)` runs on each device's share of a batch, under the axis name
+    `parallel.AXIS`. It gives two values for each sample: the loss, and the mean squared error in
+    K². `weight` is 0 for padding and otherwise 1; the random key is the same on every device.
+    """
+
+    params: Any
+    optimizer: optax.GradientTransformation
+    data: Any  # a tree of arrays, each (training sample, ...)
+    loss: Callable[[Any, Any, Array, Array], tuple[Array, Array]]
+    validate: Callable[[Any], Validation]  # of the parameters, after each epoch
+    diverged_mse_k2: float = np.inf  # a training error that only a diverged network has
+
+
+def optimise(task: Task, run: Run) -> Any:
+    """Train, or continue from the run's checkpoint; return the best epoch's variables.
+
+    An epoch's order and random keys depend only on the seed and its number, so a continued run
+    takes the same steps as an unbroken one.
+    """
+    settings, folder = run.settings, run.path / "checkpoints"
+    state = {"params": task.params, "optimizer": jax.jit(task.optimizer.init)(task.params)}
+    best, best_score, history = None, np.inf, []
+    if done := checkpoints.latest_epoch(folder):
+        like = _checkpoint(state, task.validate(task.params).variables, 0, [(0.0,) * 4] * done)
+        saved = checkpoints.restore(folder, done, like)
+        state, best, best_score = saved["latest"], saved["best"], float(saved["best_score"])
+        history = saved["history"].tolist()
+    run.write_history(history)
+
+    state, run_epoch = on_devices(state), _epoch_function(task, settings.batch_size)
+    next_save = 0.0
+    epochs = range(done + 1, settings.epochs + 1)
+    with tqdm(epochs, run.model, settings.epochs, initial=done, unit="epoch", mininterval=1) as bar:
+        for epoch in bar:
+            start = time.perf_counter()
+            state, train_mse = run_epoch(state, np.random.default_rng([settings.seed, epoch]))
+            variables, mse, score = task.validate(state["params"])
+            if not (train_mse < task.diverged_mse_k2 and np.isfinite(score)):
+                raise ConvergenceError(
+                    f"the training diverged in epoch {epoch}, with a training MSE of "
+                    f"{train_mse:.3g} K² and a validation MSE of {mse:.3g} K²; try a "
+                    f"--learning-rate below {settings.learning_rate:g}, in a new folder"
+                )
+            if score < best_score:
+                # A copy: the next step overwrites the parameters in place.
+                best, best_score = jax.tree.map(np.array, variables), score
+            now = time.perf_counter()
+            history.append((epoch, now - start, train_mse, mse))
+            if now >= next_save or epoch == settings.epochs:
+                checkpoints.save(folder, epoch, _checkpoint(state, best, best_score, history))
+                next_save = now + (time.perf_counter() - now) / CHECKPOINT_SHARE
+            run.append_history(history[-1])
+            bar.set_postfix_str(f"train {train_mse:.2e}, validation {mse:.2e} K²", refresh=False)
+    return best
+
+
+def _checkpoint(latest: Any, best: Any, best_score: float, history: list) -> dict[str, Any]:
+    arrays = {"best_score": np.array(best_score, float), "history": np.array(history)}
+    return {"latest": latest, "best": best, **arrays}
+
+
+def _epoch_function(task: Task, batch_size: int) -> Callable[..., tuple[Any, float]]:
+    """A function from the state and a generator to the next epoch's state and its training MSE."""
+    data, count = on_devices(task.data), len(jax.tree.leaves(task.data)[0])
+
+    def step(state: Any, data: Any, rows: Array, weight: Array, seed: Array) -> tuple[Any, Array]:
+        size = lax.psum(weight.sum(), AXIS)
+
+        def share_of_loss(params: Any) -> tuple[Array, Array]:
+            loss, mse = task.loss(params, take(data, rows), weight, jax.random.key(seed))
+            return (weight * loss).sum() / size, (weight * mse).sum()
+
+        gradient, mse = lax.psum(jax.grad(share_of_loss, has_aux=True)(state["params"]), AXIS)
+        updates, optimizer = task.optimizer.update(gradient, state["optimizer"], state["params"])
+        params = optax.apply_updates(state["params"], updates)
+        return {"params": params, "optimizer": optimizer}, mse
+
+    # One call an epoch: a call costs as much as a step, in launches on a GPU and in page faults
+    # of its scratch memory on a CPU.
+    @functools.partial(
+        jax.pmap, axis_name=AXIS, in_axes=(None, None, 1, 1, None), out_axes=None, donate_argnums=0
+    )
+    def steps(state: Any, data: Any, rows: Array, weight: Array, seeds: Array) -> tuple[Any, Array]:
+        return lax.scan(lambda state, plan: step(state, data, *plan), state, (rows, weight, seeds))
+
+    def run_epoch(state: Any, rng: np.random.Generator) -> tuple[Any, float]:
+        rows, weight = batches(rng.permutation(count), batch_size)
+        state, mse = steps(
+            state, data, rows, weight, rng.integers(2**32, size=len(rows), dtype="u4")
+        )
+        return state, np.asarray(mse, float).sum() / count
+
+    return run_epoch

@@ -1,0 +1,196 @@
+"""Training any model: from a dataset to a finished run folder."""
+
+import importlib.metadata
+import logging
+import math
+import numbers
+import os
+import time
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import filelock
+import numpy as np
+
+import tqc_jax
+from tqc_jax.dataset.samples import Split
+from tqc_jax.errors import InputError
+from tqc_jax.learning.metrics import errors, learned_points
+from tqc_jax.learning.models import Settings, model_class
+from tqc_jax.learning.run import FORMAT, UNFINISHED_SUFFIX, Run, is_run, open_run
+
+if TYPE_CHECKING:
+    from tqc_jax.dataset.store import Dataset
+
+LOCK = ".lock"
+LIBRARIES = ("tqc-jax", "jax", "flax", "optax", "scikit-learn", "numpy")
+
+_log = logging.getLogger(__name__)
+
+
+def train(
+    model: str,
+    dataset: "str | Path | Dataset",
+    out: str | Path,
+    *,
+    epochs: int | None = None,
+    learning_rate: float | None = None,
+    batch_size: int | None = None,
+    seed: int | None = None,
+    filters: int | None = None,
+    train_size: int | None = None,
+) -> Run:
+    """Train a model on a dataset's finished samples, into the run folder `out`.
+
+    An option left at None takes the model's default. `train_size` keeps only the first samples of
+    the training split. Called again, it continues an interrupted run and skips a finished one.
+    """
+    options = _resolve(
+        model,
+        epochs=epochs,
+        learning_rate=learning_rate,
+        batch_size=batch_size,
+        seed=seed,
+        filters=filters,
+    )
+    source = tqc_jax.open_dataset(dataset) if isinstance(dataset, str | Path) else dataset
+    samples = source.samples()
+    whole = samples.split()
+    size = len(whole.train) if train_size is None else train_size
+    if size not in range(2, len(whole.train) + 1):
+        raise InputError(
+            f"--train-size must be from 2 to the training split's {len(whole.train)}, not {size}"
+        )
+    split = whole._replace(train=whole.train[: int(size)])
+    if not split.train.temperature_rise_k.max() > 0:
+        raise InputError("no training sample heats up, so there is nothing to learn")
+    model_class(model).check_training(split.train, Settings(**options))
+
+    out = Path(out)
+    record = {
+        "format": FORMAT,
+        "model": model,
+        "study": samples.study.name,
+        "settings": options | {"train_size": int(size)},
+        "dataset": {
+            "path": os.path.relpath(Path(source.path).resolve(), out.resolve()),
+            "fingerprint": samples.fingerprint(),
+            "samples": len(samples),
+            "left_out": source.left_out,
+        },
+    }
+    if _is_finished(out, record):
+        _log.warning("%s is finished already.", out)
+        return Run(out)
+    out.mkdir(parents=True, exist_ok=True)
+    try:
+        lock = filelock.FileLock(out / LOCK).acquire(blocking=False)
+    except filelock.Timeout:
+        raise InputError(f"another process is training in {out}") from None
+    with lock:
+        run = Run(out)
+        # Another process may have used the folder between the first look and the lock.
+        if not _is_finished(out, record):
+            run.write_json("run.json", record)
+            run.write_json("study.json", samples.study.model_dump(mode="json"))
+            ids = {part: members.ids.tolist() for part, members in split._asdict().items()}
+            unused = whole.train.ids[len(split.train) :].tolist()
+            run.write_json("split.json", ids | {"unused": unused}, indent=None)
+            _fit_and_test(run, split)
+    return run
+
+
+def _resolve(model: str, **options: float | None) -> dict[str, Any]:
+    """The model's own options, with the given ones checked and put in place of its defaults."""
+    resolved = dict(model_class(model).defaults)
+    for name, value in options.items():
+        if value is None:
+            continue
+        if name not in resolved:
+            raise InputError(f"{_flag(name)} does not apply to the model {model}")
+        if name == "learning_rate":
+            if not 0 < value < math.inf:
+                raise InputError(f"--learning-rate must be a positive number, not {value}")
+            resolved[name] = float(value)
+        else:
+            least = 0 if name == "seed" else 1
+            if not (isinstance(value, numbers.Integral) and least <= int(value) < 2**31):
+                raise InputError(
+                    f"{_flag(name)} must be a whole number from {least} to 2³¹ − 1, not {value}"
+                )
+            resolved[name] = int(value)
+    return resolved
+
+
+def _is_finished(out: Path, record: dict[str, Any]) -> bool:
+    """Whether `out` holds this very run, finished. Raise if it holds anything but its beginning."""
+    if not is_run(out):
+        ours = {LOCK, f"run.json{UNFINISHED_SUFFIX}"}
+        if out.exists() and (not out.is_dir() or {path.name for path in out.iterdir()} - ours):
+            raise InputError(f"{out} holds something other than a run; choose another --out")
+        return False
+    run = open_run(out)
+    if differences := _differences(run.record, record):
+        raise InputError(
+            f"{out} holds a run with {' and '.join(differences)}; choose another --out"
+        )
+    return run.finished and run.record["settings"] == record["settings"]
+
+
+def _differences(old: dict[str, Any], new: dict[str, Any]) -> list[str]:
+    """What keeps the run recorded as `old` from being continued as `new`."""
+    if old["model"] != new["model"]:
+        return [f"the model {old['model']}, not {new['model']}"]
+    if old["dataset"]["fingerprint"] != new["dataset"]["fingerprint"]:
+        data = "{samples} samples, fingerprint {fingerprint}".format_map
+        return [f"another dataset ({data(old['dataset'])}, not {data(new['dataset'])})"]
+    extendable = model_class(new["model"]).extendable
+    return [
+        f"{_flag(name)} {value}, not {new['settings'][name]}"
+        for name, value in old["settings"].items()
+        if value != new["settings"][name]
+        and not (name == "epochs" and extendable and value < new["settings"][name])
+    ]
+
+
+def _fit_and_test(run: Run, split: Split) -> None:
+    from tqc_jax.reporting.figures import save_parity_plot
+
+    kind, points = model_class(run.model), learned_points(run.study)
+    earlier_seconds, start = run.history[:, 1].sum(), time.perf_counter()
+    weights = kind.fit(run, split.train, split.validation)
+    seconds = earlier_seconds + time.perf_counter() - start
+    surrogate = kind(run.model, run.study, run.settings, weights)
+
+    def measure(predicted_k: np.ndarray, part: str) -> dict[str, float]:
+        return errors(predicted_k, getattr(split, part).temperature_rise_k[:, points])
+
+    validation = measure(surrogate.evaluate(split.validation), "validation")
+    if not run.settings.epochs:
+        fitted = measure(surrogate.evaluate(split.train), "train")
+        run.write_history([(1, seconds, fitted["mse_k2"], validation["mse_k2"])])
+    predicted_k, computed_k = (
+        surrogate.evaluate(split.test),
+        split.test.temperature_rise_k[:, points],
+    )
+    run.write_arrays("weights.npz", weights)
+    test = {"ids": split.test.ids, "predicted_k": predicted_k, "computed_k": computed_k}
+    run.write_arrays("test.npz", test)
+    save_parity_plot(
+        run.parity_plot, f"{run.model}, study {run.study.name}", computed_k, predicted_k
+    )
+    metrics = {
+        **{key: run.record[key] for key in ("format", "model", "study", "settings")},
+        "samples": {part: len(members) for part, members in split._asdict().items()},
+        "left_out": run.record["dataset"]["left_out"],
+        "points": computed_k.shape[1],
+        "seconds": round(seconds, 3),
+        "validation": validation,
+        "test": measure(predicted_k, "test"),
+        "versions": {name: importlib.metadata.version(name) for name in LIBRARIES},
+    }
+    run.write_json("metrics.json", metrics)
+
+
+def _flag(name: str) -> str:
+    return "--" + name.replace("_", "-")

@@ -1,0 +1,1 @@
+"""The paper's analysis of trained runs: one HTML page, its figures and its numbers."""
