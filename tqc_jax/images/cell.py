@@ -24,8 +24,9 @@ class Cell(NamedTuple):
 def to_cell(image: ImageLike | Cell, study: Study) -> Cell:
     """Give each label of an image its phase. A `Cell` passes through.
 
-    The phases' `labels` decide. Without them, labels go to as many phases in ascending order;
-    an array or .npy file may also hold only some of 0 … n−1, which keep their meaning.
+    The phases' `labels` decide. Without them, labels go to as many phases in ascending order,
+    unless the file names each after a phase. An array or .npy file may also hold only some of
+    0 … n−1, which keep their meaning.
     """
     if isinstance(image, Cell):
         return image
@@ -35,7 +36,7 @@ def to_cell(image: ImageLike | Cell, study: Study) -> Cell:
     if plain and not study.phase[0].labels and labels.max() < count:  # needs no count of labels
         label_map, phase = {i: i for i in range(count)}, np.array(labels, order="C")
     else:
-        label_map = stated_labels(study) or _infer_labels(image, study)
+        label_map = stated_labels(study) or default_labels(image, count_labels(labels), study)
         phase = phases_of(image, label_map)
     if is_empty(phase, study):
         raise InputError(f"{image.source} holds nothing but void")
@@ -47,21 +48,27 @@ def stated_labels(study: Study) -> dict[int, int]:
     return {label: i for i, phase in enumerate(study.phase) for label in phase.labels or ()}
 
 
-def default_labels(
-    labels: Collection[int], indexed: bool, study: Study, source: str
-) -> dict[int, int]:
-    """Label → phase index for a study that lists no labels."""
-    found, count = sorted(labels), len(study.phase)
+def default_labels(image: Image, present: Collection[int], study: Study) -> dict[int, int]:
+    """Label → phase index for a study that lists no labels, given those that are present."""
+    found, count = sorted(present), len(study.phase)
+    # A label keeps the meaning that it has in the whole file, though a crop may have lost others.
+    if image.file_labels and len(found) != count:
+        found = sorted(image.file_labels)
+    namesakes = {phase.name.casefold(): i for i, phase in enumerate(study.phase)}
+    names = {label: image.names.get(label, "").casefold() for label in found}
+    if len(set(names.values()) & namesakes.keys()) == len(found):
+        return {label: namesakes[name] for label, name in names.items()}
     if len(found) == count:
         return dict(zip(found, range(count), strict=True))
-    if indexed and found[0] >= 0 and found[-1] < count:
+    if image.indexed and found[0] >= 0 and found[-1] < count:
         return {i: i for i in range(count)}
+    check_segmented(image, len(found))
     strays = [label for label in found if not 0 <= label < count]
-    cause = f"label {strays[0]} has no phase: " if indexed else ""
+    cause = f"label {strays[0]} has no phase: " if image.indexed else ""
     advice = "; a greyscale image must be segmented first" if len(found) > 16 else ""
     raise InputError(
-        f"{cause}{source} has {len(found)} label{'s' * (len(found) > 1)} ({listed(found)}) and "
-        f"study {study.name} has {count} phase{'s' * (count > 1)}; "
+        f"{cause}{image.source} has {len(found)} label{'s' * (len(found) > 1)} ({listed(found)}) "
+        f"and study {study.name} has {count} phase{'s' * (count > 1)}; "
         f"give each [[phase]] its `labels = [...]`{advice}"
     )
 
@@ -109,13 +116,3 @@ def voxel_size_mm(image: Image, study: Study) -> Size:
                 f"{study.name} {by(size)}: the proportions of voxel_size_mm contradict the file's"
             )
     return size
-
-
-def _infer_labels(image: Image, study: Study) -> dict[int, int]:
-    found: Collection[int] = count_labels(image.labels)
-    # A label keeps the meaning that it has in the whole file, though a crop may have lost others.
-    if image.file_labels and not len(found) == len(study.phase) < len(image.file_labels):
-        found = image.file_labels
-    if len(found) > len(study.phase):
-        check_segmented(image, len(found))
-    return default_labels(found, image.indexed, study, image.source)

@@ -84,7 +84,9 @@ def _read(path: Path, array: str | None) -> Image:
         raise
     except Exception as error:  # each library and codec has its own exceptions for a bad file
         raise InputError(f"truncated, damaged or not a {suffix} file ({error})") from error
-    size = image.voxel_size_mm and tuple(map(float, image.voxel_size_mm))
+    labels, size = as_labels(image.labels), image.voxel_size_mm
+    if size and labels.shape[2] == 1 and size[2] == 0:  # a slice may have no thickness
+        size = (size[0], size[1], size[0])
     if size and not all(0 < edge < math.inf for edge in size):
         raise InputError(f"the voxel size must be positive, not {by(size)}")
-    return image._replace(labels=as_labels(image.labels), voxel_size_mm=size, source=str(path))
+    return image._replace(labels=labels, voxel_size_mm=size, source=str(path))

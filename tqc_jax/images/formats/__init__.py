@@ -3,10 +3,26 @@
 from collections.abc import Sequence
 
 from tqc_jax.errors import InputError
-from tqc_jax.images.image import listed
+from tqc_jax.images.image import Size, listed
 
 # The names under which DREAM.3D, DAMASK, Neper and FANS store labels; phases go before grains.
 _CONVENTIONAL = ("phases", "phase", "material", "materialid", "ms", "labels", "label")
+
+UNITS_MM = {
+    "Å": 1e-7,
+    "nm": 1e-6,
+    **dict.fromkeys(["µm", "μm", "um", "micron", "microns", "micrometer"], 1e-3),
+    "mm": 1.0,
+    "cm": 10.0,
+    **dict.fromkeys(["inch", "in"], 25.4),
+    **dict.fromkeys(["m", "meter"], 1e3),
+}
+
+
+def in_mm(edges: Sequence[float], unit: str | None) -> Size:
+    """A voxel size in mm, without the conversion's round-off. No unit is taken as mm."""
+    x, y, z = (float(f"{edge * UNITS_MM[unit or 'mm']:.12g}") for edge in edges)
+    return x, y, z
 
 
 def choose_array(names: Sequence[str], wanted: str | None) -> str:
