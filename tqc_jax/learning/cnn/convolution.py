@@ -1,108 +1,107 @@
 """Zero-padded 3D convolutions by DFTs, written as real matrix products.
 
-At these lengths a product with a small DFT matrix beats an FFT, and the padding and cropping cost
-nothing: they are rows and columns left out of the matrix. A spectrum is a real array
-(frequency, 2, ...) of real and imaginary parts. The transformed axes lead, so that every product
-runs along contiguous memory.
+At these lengths a product with a small DFT matrix beats an FFT, and padding and cropping cost
+nothing: they are columns and rows left out of the matrix. A spectrum is a real array
+(frequency, 2, ...) of real and imaginary parts. The transformed axes lead and the batch comes last,
+so that every product runs along contiguous memory and nothing is transposed between two of them.
 """
 
 from collections.abc import Callable
+from functools import partial
 from math import prod
 
+import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array
+from jax import Array, lax
 
 Shape = tuple[int, ...]
 
 
-def convolve_batch(x: Array, kernel: Array) -> Array:
-    """Correlate (batch, x, y, z, in) with a (k, k, k, in, out) kernel, keeping the grid's shape."""
-    grid, size = x.shape[1:4], len(kernel)
-    spectrum = _transform(jnp.moveaxis(x, 0, 3), grid, size)
-    product = _multiply(spectrum, _kernel_spectrum(kernel, grid))
-    return jnp.moveaxis(_invert(product, grid, size), 3, 0)
+def convolve(x: Array, kernel: Array, bias: Array) -> Array:
+    """Correlate (*grid, in, batch) with (k, k, k, in, out) into (*grid, out, batch)."""
+    dft = _Dft(x.shape[:3], len(kernel))
+    # Fused with the reshape that follows, whatever produces x would not be vectorised.
+    return dft.filter(dft.transform(lax.optimization_barrier(x)), dft.weights(kernel), bias)
 
 
-def image_convolver(kernel: Array, shape: Shape) -> Callable[[Array], Array]:
-    """The same for one image of one channel, (x, y, z, 1) → (x, y, z, out), small enough for cache.
+def image_convolver(kernel: Array, bias: Array, grid: Shape) -> Callable[[Array], Array]:
+    """The same for one input channel: a function (u, v, w, batch) → (u, v, out, w, batch).
 
-    Only x and y are transformed. The kernel's taps along z take the place of input channels.
+    Only u and v are transformed, and the kernel's taps along w take the place of input channels.
+    Calls on parts of a batch share the kernel's spectrum.
     """
-    plane, size = shape[:2], len(kernel)
-    weights = _kernel_spectrum(kernel[:, :, :, 0], plane)
+    size = len(kernel)
+    dft = _Dft(grid[:2], size)
+    weights = dft.weights(kernel[:, :, :, 0])
 
-    def convolve(image: Array) -> Array:
-        padded = jnp.pad(image[..., 0], [(0, 0), (0, 0), ((size - 1) // 2, size // 2)])
-        spectrum = _transform(padded, plane, size)
-        taps = jnp.stack([spectrum[..., t : t + shape[2]] for t in range(size)], axis=-1)
-        return _invert(_multiply(taps, weights), plane, size)
+    # The shifted copies are cheaper to make again for the gradient than to store.
+    @partial(jax.checkpoint, prevent_cse=False, static_argnums=1)
+    def filter_taps(spectrum: Array, batch: int) -> Array:
+        taps = [spectrum[..., t * batch : (t + grid[2]) * batch] for t in range(size)]
+        return dft.filter(lax.optimization_barrier(jnp.stack(taps, axis=2)), weights, bias)
 
-    return convolve
+    def convolve_images(images: Array) -> Array:
+        batch = images.shape[-1]
+        padding = (0, 0), (0, 0), ((size - 1) // 2 * batch, size // 2 * batch)
+        rows = lax.optimization_barrier(jnp.pad(images.reshape(*grid[:2], -1), padding))
+        return filter_taps(dft.transform(rows), batch).reshape(*grid[:2], -1, grid[2], batch)
 
-
-def _transform(x: Array, grid: Shape, size: int) -> Array:
-    """(*grid, ...) → (frequency, 2, ...)."""
-    first, *others = _dft_matrices(grid, size, [np.arange(n) for n in grid])
-    return _sweep(x, [first[:, : grid[0]], *others]).reshape(-1, 2, *x.shape[len(grid) :])
-
-
-def _kernel_spectrum(kernel: Array, grid: Shape) -> Array:
-    """(*taps, in, out) → the real matrix (frequency, 2·in, 2·out) that multiplies by conj(W).
-
-    Its two halves are the spectra of w and of i·w.
-    """
-    size, inputs = len(kernel), kernel.shape[-2]
-    offsets = [np.arange(size) - (size - 1) // 2] * len(grid)
-    pair = jnp.stack([jnp.stack([kernel * 1, kernel * 0], -2), jnp.stack([kernel * 0, kernel], -2)])
-    return _sweep(pair, _dft_matrices(grid, size, offsets)).reshape(
-        -1, 2 * inputs, 2 * kernel.shape[-1]
-    )
+    return convolve_images
 
 
-def _multiply(spectrum: Array, weights: Array) -> Array:
-    """(frequency, 2, row, in) → (frequency, 2, row, out)."""
-    frequencies, _, rows, _ = spectrum.shape
-    product = spectrum.swapaxes(1, 2).reshape(frequencies, rows, -1) @ weights
-    return product.reshape(frequencies, rows, 2, -1).swapaxes(1, 2)
+class _Dft:
+    """The transform of an array's leading axes `grid`, for a kernel of edge `size`."""
 
+    def __init__(self, grid: Shape, size: int) -> None:
+        self.grid, self.size = grid, size
+        # Just enough zeros that no tap wraps round onto the image.
+        self.periods = [n + size // 2 for n in grid]
+        # Real data needs only half of the first axis's frequencies.
+        self.frequencies = [self.periods[0] // 2 + 1, *self.periods[1:]]
+        first, *others = (self._matrix(axis, np.arange(n)) for axis, n in enumerate(grid))
+        self.matrices = [first[:, : grid[0]], *others]
 
-def _invert(spectrum: Array, grid: Shape, size: int) -> Array:
-    """(frequency, 2, ...) → (*grid, ...): the transform's adjoint, weighted."""
-    first, *others = _dft_matrices(grid, size, [np.arange(n) for n in grid])
-    periods = [n + size // 2 for n in grid]
-    # Each kept frequency of the first axis stands for its negative too, unless it is its own.
-    copies = np.where(2 * np.arange(len(first) // 2) % periods[0], 2, 1).repeat(2)
-    matrices = [first[:, : grid[0]] * copies[:, None] / prod(periods), *others]
-    x = spectrum
-    for axis in reversed(range(len(grid))):
-        x = _apply(matrices[axis].T, x, prod(len(m) // 2 for m in matrices[:axis]))
-    return x.reshape(*grid, *spectrum.shape[2:])
+    def transform(self, x: Array) -> Array:
+        """(*grid, ...) → (frequency, 2, ...)."""
+        trailing = x.shape[len(self.grid) :]
+        for axis, matrix in enumerate(self.matrices):
+            x = self._apply(matrix, x, axis)
+        return x.reshape(-1, 2, *trailing)
 
+    def weights(self, kernel: Array) -> Array:
+        """(*taps, in, out) → real matrices (frequency, 2·out, 2·in) that multiply a spectrum.
 
-def _dft_matrices(grid: Shape, size: int, positions: list[np.ndarray]) -> list[np.ndarray]:
-    """For each axis, the complex DFT as a real matrix (frequency·2, 2·position).
+        Their columns are the spectra of the mirrored kernel w and of i·w.
+        """
+        w = kernel.swapaxes(-1, -2)
+        zero = jnp.zeros_like(w)
+        x = jnp.stack([jnp.concatenate([w, zero], -1), jnp.concatenate([zero, w], -1)])
+        offsets = (self.size - 1) // 2 - np.arange(self.size)
+        for axis in range(len(self.grid)):
+            x = self._apply(self._matrix(axis, offsets), x, axis)
+        return x.reshape(-1, 2 * w.shape[-2], 2 * w.shape[-1])
 
-    A period of n + size // 2 leaves enough zeros that nothing wraps round. Real data needs only
-    half of the first axis's frequencies.
-    """
-    matrices = []
-    for axis, (n, position) in enumerate(zip(grid, positions, strict=True)):
-        period = n + size // 2
-        frequency = np.arange(period if axis else period // 2 + 1)
-        angle = 2 * np.pi / period * np.outer(frequency, position)
-        cos, sin = np.cos(angle), np.sin(angle)
-        matrices.append(np.hstack([cos, sin, -sin, cos]).reshape(2 * len(frequency), -1))
-    return matrices
+    def filter(self, spectrum: Array, weights: Array, bias: Array) -> Array:
+        """Multiply, add the bias and transform back: (frequency, 2, in, m) → (*grid, out, m)."""
+        points = prod(self.periods)
+        x = weights @ spectrum.reshape(len(spectrum), -1, spectrum.shape[-1])
+        x = x.at[0, : len(bias)].add(points * bias[:, None])  # a constant has only frequency 0
+        # A kept frequency also stands for its negative, unless that is the same one.
+        copies = np.where(2 * np.arange(self.frequencies[0]) % self.periods[0], 2, 1).repeat(2)
+        inverses = [self.matrices[0].T * copies / points, *(m.T for m in self.matrices[1:])]
+        for axis in reversed(range(len(self.grid))):
+            x = self._apply(inverses[axis], x, axis)
+        return x.reshape(*self.grid, len(bias), -1)
 
+    def _matrix(self, axis: int, positions: np.ndarray) -> np.ndarray:
+        """One axis's exp(−2πi·frequency·position / period) as a real (frequency·2, 2·position)."""
+        cycles = np.outer(np.arange(self.frequencies[axis]), positions) / self.periods[axis]
+        cos, sin = np.cos(2 * np.pi * cycles), np.sin(2 * np.pi * cycles)
+        return np.hstack([cos, sin, -sin, cos]).reshape(2 * len(cycles), -1)
 
-def _sweep(x: Array, matrices: list[np.ndarray]) -> Array:
-    for axis, matrix in enumerate(matrices):
-        x = _apply(matrix, x, prod(len(m) // 2 for m in matrices[:axis]))
-    return x
-
-
-def _apply(matrix: np.ndarray, x: Array, blocks: int) -> Array:
-    """Multiply each of x's leading blocks by the matrix from the left."""
-    stacked = jnp.broadcast_to(matrix.astype(x.dtype), (blocks, *matrix.shape))
-    return stacked @ x.reshape(blocks, matrix.shape[1], -1)
+    def _apply(self, matrix: np.ndarray, x: Array, axis: int) -> Array:
+        """Multiply along one axis of x, whose earlier axes are frequencies."""
+        blocks = prod(self.frequencies[:axis])
+        stacked = jnp.broadcast_to(matrix.astype(x.dtype), (blocks, *matrix.shape))
+        return stacked @ x.reshape(blocks, matrix.shape[1], -1)

@@ -35,10 +35,12 @@ class ConvNet(nn.Module):
     def __call__(self, x: Array, train: bool, weight: Array | None = None) -> Array:
         """(batch, x, y, z) → (batch, outputs). Samples of `weight` 0 stay out of the statistics."""
         weight = jnp.ones(len(x)) if weight is None else weight
-        x = x[..., None]
+        fast = jax.default_backend() == "cpu" if self.fast is None else self.fast
+        fast = fast and not self.is_initializing()  # the stock layers create the variables for both
+        x = x.T[..., None, :] if fast else x[..., None]
         for i, (size, window) in enumerate(zip(self.spec.kernels, self.spec.pools, strict=True)):
-            x = self._block(f"conv{i}", x, size, window, weight, train)
-        x = x.reshape(len(x), -1)
+            x = self._block(f"conv{i}", x, size, window, weight, train, fast)
+        x = lax.collapse(x.transpose(4, 2, 1, 0, 3) if fast else x, 1)
         for i, (width, rate) in enumerate(zip_longest(self.spec.dense, self.spec.dropout)):
             x = prelu(_dense(f"dense{i}", width)(x), self._slope(f"dense{i}", width))
             if train and rate:
@@ -49,20 +51,21 @@ class ConvNet(nn.Module):
 
     @nn.nowrap
     def _block(
-        self, name: str, x: Array, size: int, window: int, weight: Array, train: bool
+        self, name: str, x: Array, size: int, window: int, weight: Array, train: bool, fast: bool
     ) -> Array:
-        """Convolution → activation → batch norm → max pool, on (batch, x, y, z, channel)."""
+        """Convolution → activation → batch norm → max pool.
+
+        x is (z, y, x, channel, batch) if `fast`, and (batch, x, y, z, channel) otherwise.
+        """
         conv = nn.Conv(
             self.filters, (size,) * 3, kernel_init=KERNEL_INIT, precision=FULL_FLOAT32, name=name
         )
         slope = self._slope(name, self.filters)
         norm = BatchNorm(self.filters, self.axis_name, name=f"{name}_norm")
-        fast = jax.default_backend() == "cpu" if self.fast is None else self.fast
-        # The stock layer creates the parameters for both formulations.
-        if fast and not self.is_initializing():
+        if fast:
             kernel, bias = (conv.variables["params"][key] for key in ("kernel", "bias"))
-            x, statistics = fast_block(x, kernel, bias, slope, jnp.sign(norm.scale), window)
-            return norm(x, statistics, weight, train)
+            x, statistics = fast_block(x, kernel, bias, slope, norm.scale, window)
+            return norm(x, statistics, weight, train, axis=3)
         x = prelu(conv(x), slope)
         x = norm(x, jax.vmap(moments)(x), weight, train)
         return nn.max_pool(x, (window,) * 3, strides=(2, 2, 2), padding="SAME")
@@ -87,8 +90,10 @@ class BatchNorm(nn.Module):
         self.mean = self.variable("batch_stats", "mean", jnp.zeros, self.channels)
         self.var = self.variable("batch_stats", "var", jnp.ones, self.channels)
 
-    def __call__(self, x: Array, statistics: Array, weight: Array, train: bool) -> Array:
-        """Normalise x (..., channel), given each sample's `moments` as (batch, 2, channel)."""
+    def __call__(
+        self, x: Array, statistics: Array, weight: Array, train: bool, axis: int = -1
+    ) -> Array:
+        """Normalise x's channels, on `axis`, given each sample's `moments`, (batch, 2, channel)."""
         mean, var = self.mean.value, self.var.value
         if train and not self.is_initializing():
             total, count = (weight[:, None, None] * statistics).sum(0), weight.sum()
@@ -98,7 +103,11 @@ class BatchNorm(nn.Module):
             var = jnp.maximum(square - mean**2, 0)
             self.mean.value = MOMENTUM * self.mean.value + (1 - MOMENTUM) * mean
             self.var.value = MOMENTUM * self.var.value + (1 - MOMENTUM) * var
-        return (x - mean) * (self.scale * lax.rsqrt(var + EPSILON)) + self.bias
+        mean, gain, bias = (
+            lax.broadcast_in_dim(values, x.shape, [axis % x.ndim])
+            for values in (mean, self.scale * lax.rsqrt(var + EPSILON), self.bias)
+        )
+        return (x - mean) * gain + bias
 
 
 def _dense(name: str, width: int) -> nn.Dense:
