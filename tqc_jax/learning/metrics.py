@@ -32,3 +32,9 @@ def errors(predicted_k: np.ndarray, computed_k: np.ndarray) -> dict[str, float]:
         "max_relative_error": float(np.abs(error[heated] / computed_k[heated]).max(initial=0)),
         "mean_error_k": float(error.mean()),
     }
+
+
+def representatives(values: np.ndarray, count: int) -> np.ndarray:
+    """The rows of up to `count` of the values, at evenly spaced ranks from low to high."""
+    ranks = (2 * np.arange(count) + 1) * len(values) // (2 * count)
+    return np.argsort(values, kind="stable")[np.unique(ranks)]

@@ -66,7 +66,7 @@ class Surrogate(abc.ABC):
     any_proportions: ClassVar[bool] = False
 
     @classmethod  # noqa: B027
-    def check_training(cls, train: Samples, settings: Settings) -> None:
+    def check_training(cls, model: str, train: Samples, settings: Settings) -> None:
         """Raise `InputError` for what the model cannot learn. Nothing has been written yet."""
 
     @classmethod

@@ -64,7 +64,7 @@ def train(
     split = whole._replace(train=whole.train[: int(size)])
     if not split.train.temperature_rise_k.max() > 0:
         raise InputError("no training sample heats up, so there is nothing to learn")
-    model_class(model).check_training(split.train, Settings(**options))
+    model_class(model).check_training(model, split.train, Settings(**options))
 
     out = Path(out)
     record = {

@@ -9,6 +9,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import optax
+import psutil
 from flax.traverse_util import flatten_dict, unflatten_dict
 from jax import Array
 from scipy.special import logit
@@ -18,7 +19,7 @@ from tqc_jax.errors import InputError
 from tqc_jax.images import Cell
 from tqc_jax.learning.cnn.network import MOMENTUM, ConvNet
 from tqc_jax.learning.cnn.specs import SPECS
-from tqc_jax.learning.metrics import learned_points
+from tqc_jax.learning.metrics import learned_points, representatives
 from tqc_jax.learning.models import Settings
 from tqc_jax.learning.parallel import AXIS, batched, batches, on_devices, take
 from tqc_jax.learning.run import Arrays, Run
@@ -42,7 +43,7 @@ class ConvSurrogate(Surrogate):
     any_shape = False
 
     @classmethod
-    def check_training(cls, train: Samples, settings: Settings) -> None:
+    def check_training(cls, model: str, train: Samples, settings: Settings) -> None:
         if len(train.study.phase) != 2:
             raise InputError(
                 "the CNNs' input is 0 for the first phase and β1 for the second, so it cannot "
@@ -54,6 +55,7 @@ class ConvSurrogate(Surrogate):
             )
         if settings.batch_size < 2:
             raise InputError("batch normalisation needs a --batch-size of at least 2")
+        _check_memory(ConvNet(SPECS[model], 1, settings.filters), train, settings.batch_size)
 
     @classmethod
     def fit(cls, run: Run, train: Samples, validation: Samples) -> Arrays:
@@ -129,6 +131,20 @@ def target_scale_k(rises_k: np.ndarray) -> float:
     return float(10 ** np.ceil(np.log10(2 * float(rises_k.max()))))
 
 
+def _check_memory(network: ConvNet, train: Samples, batch_size: int) -> None:
+    """Refuse by a low estimate: six copies of the parameters, and one of a batch's first maps."""
+    grid = jax.ShapeDtypeStruct(train.phase[:1].shape, jnp.float32)
+    variables = jax.eval_shape(lambda x: network.init(jax.random.key(0), x, False), grid)
+    parameters = sum(leaf.size for leaf in jax.tree.leaves(variables))
+    needed = 4 * (6 * parameters + min(batch_size, len(train)) * grid.size * network.filters)
+    if needed > (memory := psutil.virtual_memory().total):
+        raise InputError(
+            f"on this grid the network has {parameters:,} parameters and needs over "
+            f"{needed / 1e9:.0f} GB, but there are {memory / 1e9:.0f} GB; lower --filters or "
+            "--batch-size, or use the model `periodic`"
+        )
+
+
 def _inputs(phase: np.ndarray, tqc: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Grids stay bytes until a batch of them is encoded."""
     return phase, tqc.astype(np.float32)
@@ -167,10 +183,9 @@ def _statistics_function(
     over the ranks of the training targets, so that few stand for all, and dropout is off, as it
     is in prediction.
     """
-    count = min(STATISTICS_SAMPLES, len(targets))
-    ranks = (2 * np.arange(count) + 1) * len(targets) // (2 * count)
-    ranked = np.argsort(targets[:, -1], kind="stable")[ranks]
-    rows, weights = batches(ranked, settings.batch_size)
+    rows, weights = batches(
+        representatives(targets[:, -1], STATISTICS_SAMPLES), settings.batch_size
+    )
     network = network.clone(spec=dataclasses.replace(network.spec, dropout=()))
 
     @functools.partial(jax.pmap, axis_name=AXIS, in_axes=(None, 1, 1), out_axes=None)
