@@ -11,6 +11,7 @@ _HOMES = {
     "load_study": "tqc_jax.study_file",
     "write_template": "tqc_jax.study_file",
     "generate": "tqc_jax.microstructure",
+    "cache_compiled_code": "tqc_jax.engines",
     "solve": "tqc_jax.solution",
     "read_image": "tqc_jax.images",
     "describe_image": "tqc_jax.images",

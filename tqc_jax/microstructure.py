@@ -56,12 +56,17 @@ def _limits(study: Study) -> tuple[tuple[int, int], tuple[int, int]]:
     """The ranges of the particles' number and of one particle's voxels."""
     settings = study.microstructure
     total = math.prod(settings.shape)
-    counts = settings.particles or (1, _PAPER_PARTICLES * max(total, _PAPER_VOXELS) // _PAPER_VOXELS)
+    counts = settings.particles or (
+        1,
+        _PAPER_PARTICLES * max(total, _PAPER_VOXELS) // _PAPER_VOXELS,
+    )
     least, greatest = (math.pi / 6 * diameter**3 for diameter in settings.diameter_voxels)
     sizes = math.ceil(least), max(math.ceil(least), math.floor(greatest))
     wanted = round(settings.fraction[1] * total)
     if settings.fraction[1] > 0 and len(study.phase) < 2:
-        raise InputError("generated microstructures need two phases or more: a matrix and particles")
+        raise InputError(
+            "generated microstructures need two phases or more: a matrix and particles"
+        )
     if settings.fraction[1] > 0 and not counts[0] * sizes[0] <= wanted <= counts[1] * sizes[1]:
         raise InputError(
             f"a fraction of {settings.fraction[1]:g} is {wanted} voxels of this grid, which cannot "
@@ -113,7 +118,9 @@ def _pack(random: np.random.Generator, study: Study, volumes: np.ndarray) -> np.
     for volume in volumes:
         body = _ellipsoid(random, study, volume)
         places = random.integers(shape, size=(_POSITIONS, 3))
-        free = (at for taken in (near, phase) for at in places if not taken[indices(body + at)].any())
+        free = (
+            at for taken in (near, phase) for at in places if not taken[indices(body + at)].any()
+        )
         if (place := next(free, None)) is None:
             return None
         phase[indices(body + place)] = random.integers(1, len(study.phase))
