@@ -1,6 +1,8 @@
 """One network class for the six specifications, with Keras's defaults for what Table 1 omits."""
 
 from itertools import zip_longest
+from math import prod, sqrt
+from typing import Any
 
 import flax.linen as nn
 import jax
@@ -12,7 +14,6 @@ from tqc_jax.learning.cnn.specs import Spec
 
 MOMENTUM = 0.99
 EPSILON = 1e-3
-KERNEL_INIT = nn.initializers.glorot_uniform()
 FULL_FLOAT32 = lax.Precision.HIGHEST  # NVIDIA GPUs would otherwise multiply in TF32
 
 
@@ -58,7 +59,7 @@ class ConvNet(nn.Module):
         x is (z, y, x, channel, batch) if `fast`, and (batch, x, y, z, channel) otherwise.
         """
         conv = nn.Conv(
-            self.filters, (size,) * 3, kernel_init=KERNEL_INIT, precision=FULL_FLOAT32, name=name
+            self.filters, (size,) * 3, kernel_init=glorot, precision=FULL_FLOAT32, name=name
         )
         slope = self._slope(name, self.filters)
         norm = BatchNorm(self.filters, self.axis_name, name=f"{name}_norm")
@@ -110,5 +111,12 @@ class BatchNorm(nn.Module):
         return (x - mean) * gain + bias
 
 
+def glorot(key: Array, shape: Any, dtype: Any = float) -> Array:
+    """Glorot's uniform kernel (*taps, in, out). Drawn flat: a 5D draw takes seconds to compile."""
+    limit = sqrt(6 / (prod(shape[:-2]) * sum(shape[-2:])))
+    values = jax.random.uniform(key, (prod(shape),), dtype, -limit, limit)
+    return lax.optimization_barrier(values).reshape(shape)
+
+
 def _dense(name: str, width: int) -> nn.Dense:
-    return nn.Dense(width, kernel_init=KERNEL_INIT, precision=FULL_FLOAT32, name=name)
+    return nn.Dense(width, kernel_init=glorot, precision=FULL_FLOAT32, name=name)

@@ -5,7 +5,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from tqc_jax.learning.cnn.network import BatchNorm, ConvNet
+from tqc_jax.learning.cnn.network import BatchNorm, ConvNet, glorot
 from tqc_jax.learning.cnn.specs import SPECS, Spec
 
 KEY = jax.random.key(0)
@@ -131,3 +131,9 @@ def test_batch_norm_standardises_and_tracks_its_statistics():
     np.testing.assert_allclose(y, (x - x.mean(0)) / np.sqrt(x.var(0) + 1e-3), atol=1e-5)
     np.testing.assert_allclose(state["batch_stats"]["mean"], 0.01 * x.mean(0), rtol=1e-5)
     np.testing.assert_allclose(state["batch_stats"]["var"], 0.99 + 0.01 * x.var(0), rtol=1e-5)
+
+
+def test_glorot_fills_its_interval():
+    kernel = jax.jit(glorot, static_argnums=1)(KEY, (5, 5, 5, 8, 16))
+    limit = (6 / (125 * 8 + 125 * 16)) ** 0.5
+    np.testing.assert_allclose([kernel.min(), kernel.max()], [-limit, limit], rtol=1e-3)
