@@ -6,10 +6,13 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from pydantic import ValidationError
+import numpy as np
+from pydantic import TypeAdapter, ValidationError
 
 from tqc_jax.errors import InputError
-from tqc_jax.study import Heat, Load, Microstructure, Phase, Section, Solver, Study
+from tqc_jax.materials.card import read_card
+from tqc_jax.materials.hardening import checked_table, read_hardening
+from tqc_jax.study import Heat, Load, Microstructure, Phase, Section, Solver, Study, Table
 
 PACKAGED = Path(__file__).parent / "studies"
 PACKAGED_NAMES = ("paper", "late-yield")
@@ -21,6 +24,8 @@ _SECTIONS: dict[str, type[Section]] = {
     "solver": Solver,
     "phase": Phase,
 }
+_CARD_KEYS = ("material_file", "material_name")
+_TABLE = TypeAdapter(Table)
 
 
 def load_study(study: str | Path | Study = "paper") -> Study:
@@ -41,6 +46,10 @@ def load_study(study: str | Path | Study = "paper") -> Study:
     for number, phase in enumerate(data.get("phase", [])):
         if isinstance(phase, dict):
             phase.setdefault("name", f"phase{number}")
+            try:
+                _resolve(phase, path.parent)
+            except InputError as error:
+                raise InputError(f"{path}: phase[{number + 1}]: {error}") from None
     try:
         return Study.model_validate({"name": path.stem, **data})
     except ValidationError as error:
@@ -56,6 +65,39 @@ def write_template(path: str | Path) -> None:
             file.write((PACKAGED / "template.toml").read_bytes())
     except FileExistsError:
         raise InputError(f"{path} exists already; choose another name") from None
+
+
+def _resolve(phase: dict[str, Any], folder: Path) -> None:
+    """Replace a phase's references to other files by the values in them. Its own keys win."""
+    file, name = (phase.pop(key, None) for key in _CARD_KEYS)
+    if file is not None or name is not None:
+        if not isinstance(file, str) or not isinstance(name, str | None):
+            raise InputError("material_file must be a path, and material_name a name in that file")
+        phase.update(read_card(_beside(folder, file), name, str(phase["name"])) | phase)
+    modulus = phase.get("youngs_modulus_mpa")
+    modulus = modulus if isinstance(modulus, int | float) and modulus > 0 else None
+    table = phase.get("hardening")
+    if isinstance(table, str) and table.lower().endswith(".inp"):
+        raise InputError(f'an Abaqus card is given as material_file = "{table}"')
+    if isinstance(table, str):
+        phase["hardening"] = read_hardening(_beside(folder, table), modulus)
+    elif _is_table(table):
+        try:
+            checked_table(np.array(table, float), modulus)
+        except InputError as error:
+            raise InputError(f"hardening: {error}") from None
+
+
+def _beside(folder: Path, file: str) -> Path:
+    return folder / Path(file.replace("\\", "/")).expanduser()
+
+
+def _is_table(value: Any) -> bool:
+    """Whether a value is rows of two numbers. Validation explains anything else."""
+    try:
+        return bool(_TABLE.validate_python(value))
+    except ValidationError:
+        return False
 
 
 def _explain(problem: Mapping[str, Any]) -> str:
@@ -75,6 +117,8 @@ def _explain(problem: Mapping[str, Any]) -> str:
 def _nearest(location: tuple[Any, ...]) -> str:
     key = location[-1].lower()
     own = list(_SECTIONS[location[0]].model_fields if len(location) > 1 else _SECTIONS)
+    if location[0] == "phase":
+        own += _CARD_KEYS
     if key not in own:
         for name, section in _SECTIONS.items():
             if key in section.model_fields:

@@ -1,0 +1,1 @@
+"""Materials from users' files: hardening tables, Abaqus cards and tensile tests."""

@@ -1,0 +1,163 @@
+"""Columns of numbers in CSV, TSV or text, as spreadsheets, machines and people save them."""
+
+import csv
+import re
+import unicodedata
+from collections import Counter
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from tqc_jax.errors import InputError
+from tqc_jax.text import read_lines
+
+_SEPARATORS = "\t;| ,"  # on a tie the comma loses, since it may be a decimal mark
+_COMMENT = ("#", "**", "//")
+_NUMBER = re.compile(
+    r"(?P<digits>[-+]?(?:\d+(?:[ '’]\d{3})*[\d.,]*|[.,]\d+))(?:[de](?P<power>[-+]?\d+))?"
+    r" ?(?P<unit>%|[kmg]?pa)?",
+    re.IGNORECASE,
+)
+# Which of "." and "," is the decimal mark → a number that is written so.
+_STYLES = {
+    mark: re.compile(rf"[-+]?(\d*|[1-9]\d{{0,2}}(\{other}\d{{3}})+)(\{mark}\d*)?")
+    for mark, other in (".,", ",.")
+}
+_QUANTITY = re.compile(r"stress|strain|sig|eps|[σε]|peeq|spannung|dehnung|pa\b", re.IGNORECASE)
+_SUMMARY = re.compile(r"(total|sum|mean|average|max|min)\b", re.IGNORECASE)
+
+
+class Column(NamedTuple):
+    heading: str  # name and unit; empty without a header
+    values: np.ndarray  # NaN for a cell that is no number
+    cells: list[str]
+
+
+class Sheet(NamedTuple):
+    columns: list[Column]  # those that hold numbers
+    lines: list[int]  # each row's line in the file
+    preamble: str  # the text above the rows
+
+    def check_filled(self, *columns: Column, rows: np.ndarray | None = None) -> None:
+        """Refuse a cell that is no number, in all rows or in those of a mask."""
+        for column in columns:
+            if (bad := np.flatnonzero(~np.isfinite(column.values) & (rows is None or rows))).size:
+                found = repr(column.cells[bad[0]]) if column.cells[bad[0]] else "an empty cell"
+                raise InputError(f"line {self.lines[bad[0]]} has {found} in place of a number")
+
+
+def read_sheet(path: Path) -> Sheet:
+    """The table in a file, without titles, comments, empty rows and footers."""
+    lines = [
+        unicodedata.normalize("NFKC", line).replace("−", "-") for line in read_lines(path)
+    ]  # NFKC: no-break spaces, ² and µ become plain
+    separator = max(_SEPARATORS, key=lambda separator: _fit(lines, separator))
+    rows = dict(enumerate((_split(line, separator) for line in lines), start=1))
+    numeric = {
+        line: at
+        for line, row in rows.items()
+        if (at := _numeric(row)) and not _is_remark(row) and not any(map(_SUMMARY.match, row))
+    }
+    layouts = Counter(at for at in numeric.values() if len(at) > 1)
+    if not layouts:
+        raise InputError("there are no rows with two numbers, a stress and a strain")
+    usual = layouts.most_common(1)[0][0]
+    full = [line for line, at in numeric.items() if set(usual) <= set(at)]
+    heading_at = max((n for n in range(1, full[0]) if _is_heading(rows[n], usual)), default=0)
+    # A row with a gap counts if it stands under the header, or begins with a number.
+    first = min((n for n in numeric if n > heading_at and usual[0] in numeric[n]), default=full[0])
+    last = max(n for n, at in numeric.items() if n <= full[-1] or set(at) & set(usual[:2]))
+    body = {n: rows[n] for n in range(first, last + 1) if any(rows[n]) and not _is_remark(rows[n])}
+
+    header = [rows[n] for n in range(1, first) if _is_heading(rows[n], usual, units=n > heading_at)]
+    width = max(map(len, header[-2:]), default=usual[-1] + 1)
+    for line in body.keys() & numeric.keys():
+        if separator in ", " and numeric[line][-1] >= width:
+            raise InputError(
+                f"line {line} has more numbers than there are columns; with decimal commas or "
+                "thousands separators, separate the columns by semicolons or tabs"
+            )
+    used = sorted({i for line in body for i in numeric.get(line, ())})
+    cells = [[_cell(row, i) for row in body.values()] for i in used]
+    mark = _decimal_mark([cell for column in cells for cell in column])
+    columns = [
+        _column(" ".join(_cell(row, i) for row in header[-2:]), own, mark)
+        for i, own in zip(used, cells, strict=True)
+    ]
+    return Sheet(columns, list(body), "\n".join(lines[: first - 1]))
+
+
+def _split(line: str, separator: str) -> list[str]:
+    if separator != " ":
+        cells = next(csv.reader([line[: csv.field_size_limit()]], delimiter=separator), [])
+        return [cell.strip().strip('"').lstrip("'") for cell in cells]
+    line = line.strip()
+    if (words := line.lstrip("# ").split()) and not _NUMBER.fullmatch(words[0].strip('"')):
+        # Headings hold blanks themselves: each ends with its quantity, or with the unit after it.
+        unit = r"\s*[(\[].*?[)\]]|\s+(?:in\s+|/\s*)?(?:%|[kmg]?pa\b)"
+        names = re.findall(rf"\s*(.*?(?:stress|strain)[^\s(\[]*(?:{unit})?)", line, re.IGNORECASE)
+        if len(names) == 2 and line.rstrip('"').endswith(names[-1].rstrip('"')):
+            return names
+    return [cell.strip('"') for cell in re.findall(r'"[^"]*"|\S+(?:\s+[(\[].*?[)\]])?', line)]
+
+
+def _cell(row: list[str], index: int) -> str:
+    return row[index] if index < len(row) else ""
+
+
+def _numeric(row: list[str]) -> tuple[int, ...]:
+    return tuple(index for index, cell in enumerate(row) if _NUMBER.fullmatch(cell))
+
+
+def _fit(lines: list[str], separator: str) -> tuple[int, int]:
+    """How well a separator suits: rows that have two numbers, and little else in them."""
+    sample = (_split(line, separator) for line in lines[:500] + lines[500:][-500:])
+    rows = [(row, len(at)) for row in sample if len(at := _numeric(row)) > 1]
+    return len(rows), -sum(sum(map(bool, row)) - numbers for row, numbers in rows)
+
+
+def _is_remark(row: list[str]) -> bool:
+    return bool(row) and row[0].startswith(_COMMENT)
+
+
+def _is_heading(row: list[str], columns: tuple[int, ...], units: bool = False) -> bool:
+    """Whether a row names the columns or, with `units`, may give their units."""
+    cells = [_cell(row, index) for index in columns]
+    if units and any(re.fullmatch(r"[(\[]?(%|-|mm/mm)[)\]]?", cell) for cell in cells):
+        return True
+    named = sum(map(bool, cells)) > 1 or (
+        len(row) > 1 and re.search(r"pa\W?$", "".join(cells), re.I)
+    )
+    return bool(named) and not _numeric(cells) and any(map(_QUANTITY.search, cells))
+
+
+def _digits(number: re.Match[str]) -> str:
+    return re.sub("[ '’]", "", number["digits"])
+
+
+def _decimal_mark(cells: list[str]) -> str:
+    """The one mark that suits every number. 1,200 alone could be 1.2 or 1200."""
+    numbers = [_digits(number) for cell in cells if (number := _NUMBER.fullmatch(cell))]
+    misfits = {
+        mark: next((n for n in numbers if not style.fullmatch(n)), None)
+        for mark, style in _STYLES.items()
+    }
+    if all(misfits.values()):
+        raise InputError(f"the decimal marks are mixed, as in {misfits[',']} and {misfits['.']}")
+    if not any(misfits.values()) and (unclear := [n for n in numbers if "," in n]):
+        raise InputError(f"the comma in {unclear[0]} may mark decimals or thousands; use points")
+    return "," if misfits["."] else "."
+
+
+def _column(heading: str, cells: list[str], mark: str) -> Column:
+    values, units = np.full(len(cells), np.nan), set()
+    for row, cell in enumerate(cells):
+        if number := _NUMBER.fullmatch(cell):
+            plain = _digits(number).replace("," if mark == "." else ".", "").replace(",", ".")
+            values[row] = float(f"{plain}e{number['power'] or 0}")
+            if values[row]:
+                units.add(number["unit"] or "")
+    if len(units) > 1:
+        raise InputError(f"the cells of one column differ in their units ({', '.join(units)})")
+    return Column(" ".join([heading, *units]).strip("# "), values, cells)
