@@ -4,7 +4,6 @@ from pathlib import Path
 
 import basix.ufl
 import jax
-import jax.numpy as jnp
 import numpy as np
 import ufl
 from dolfinx import fem, mesh
@@ -40,7 +39,7 @@ class DolfinxEngine:
             "hexahedron", (6,), points=GAUSS_POINTS, weights=np.full(POINTS, 1 / POINTS)
         )
         nodes, points = fem.functionspace(box, ("Lagrange", 1, (3,))), fem.functionspace(box, gauss)
-        self._displacement, self._stress = fem.Function(nodes), fem.Function(points)
+        self._displacement, stress = fem.Function(nodes), fem.Function(points)
 
         def ε(u: ufl.core.expr.Expr) -> ufl.core.expr.Expr:
             return ufl.as_vector([ufl.inner(ufl.as_matrix(b.tolist()), ufl.grad(u)) for b in BASIS])
@@ -49,7 +48,7 @@ class DolfinxEngine:
         self._strain, self._residual = fem.form(
             [
                 POINTS * ufl.inner(ε(self._displacement), ufl.TestFunction(points)) * ufl.dx,
-                ufl.inner(self._stress, ε(ufl.TestFunction(nodes))) * ufl.dx,
+                ufl.inner(stress, ε(ufl.TestFunction(nodes))) * ufl.dx,
             ],
             jit_options={"cache_dir": form_cache, "cffi_extra_compile_args": _C_FLAGS},
         )
@@ -57,33 +56,35 @@ class DolfinxEngine:
         lattice = np.rint(nodes.tabulate_dof_coordinates() / grid.edges).astype(int)
         node = np.ravel_multi_index(tuple(lattice.T), grid.shape, mode="wrap")
         self._node_dofs = (node[:, None] + grid.voxels * np.arange(3)).ravel()
-        self._cell_voxel = node[nodes.dofmap.list[:, 0]].astype(np.int32)
-        self._voxel_cell = np.argsort(self._cell_voxel).astype(np.int32)
+        self._cell_voxel = node[nodes.dofmap.list[:, 0]]
+        self._voxel_cell = np.argsort(self._cell_voxel)
         # dolfinx keeps a cell's values point by point; a field's rows go component by component.
-        by_point = grid.projection.reshape(-1, 6, POINTS).mT.reshape(-1, 6 * POINTS)
-        self._to_rows, self._from_rows = by_point, (by_point > 0).astype(float)
-        self._values = np.empty((grid.voxels, 6 * POINTS))
+        self._to_rows = grid.projection.reshape(-1, 6, POINTS).mT.reshape(-1, 6 * POINTS)
+        # The values at each cell's points: the assembled strain, then the residual's coefficient.
+        self._packed = fem.pack_coefficients(self._residual)
+        (self._values,) = self._packed.values()
 
     def strain(self, displacement: jax.Array) -> jax.Array:
         self._displacement.x.array[:] = np.asarray(displacement).ravel()[self._node_dofs]
         self._values[:] = 0
         fem.assemble_vector(self._values.ravel(), self._strain)
-        dtype = displacement.dtype
-        return _rows(self._to_rows.astype(dtype), self._values.astype(dtype), self._voxel_cell)
+        values = self._values.astype(displacement.dtype).take(self._voxel_cell, 0)
+        return _to_rows(self._to_rows, values)
 
     def residual(self, stress: jax.Array) -> jax.Array:
-        values = _cells(self._from_rows.astype(stress.dtype), stress, self._cell_voxel)
-        self._stress.x.array[:] = np.asarray(values).ravel()
-        force = fem.assemble_vector(np.zeros(len(self._node_dofs)), self._residual)
+        self._values[:] = np.asarray(_to_points(self._to_rows, stress)).take(self._cell_voxel, 0)
+        force = fem.assemble_vector(
+            np.zeros(len(self._node_dofs)), self._residual, coeffs=self._packed
+        )
         folded = np.bincount(self._node_dofs, force).reshape(3, *self._grid.shape)
-        return jnp.asarray(folded.astype(stress.dtype))
+        return jax.device_put(folded.astype(stress.dtype))
 
 
 @jax.jit
-def _rows(matrix: jax.Array, values: jax.Array, cells: jax.Array) -> jax.Array:
-    return product(matrix, values[cells].T)
+def _to_rows(matrix: jax.Array, values: jax.Array) -> jax.Array:
+    return product(matrix, values.T)
 
 
 @jax.jit
-def _cells(matrix: jax.Array, field: jax.Array, voxels: jax.Array) -> jax.Array:
-    return product(field.T, matrix)[voxels]
+def _to_points(matrix: jax.Array, field: jax.Array) -> jax.Array:
+    return product(field.T, (matrix > 0).astype(field.dtype))

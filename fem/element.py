@@ -112,12 +112,14 @@ class Grid:
         slopes = (2 * CORNERS - 1) / np.array(self.edges) * linear.prod(-1, keepdims=True) / linear
         return self.projection @ np.einsum("cij,qaj->cqai", BASIS, slopes).reshape(48, 24)
 
+    @jax.jit
     def strain(self, displacement: jax.Array) -> jax.Array:
         """ε = B·u of a periodic nodal displacement."""
         for axis in (-1, -2, -3):
             displacement = jnp.stack([displacement, jnp.roll(displacement, -1, axis)])
         return product(self.gradient, displacement.reshape(24, -1))
 
+    @jax.jit
     def residual(self, stress: jax.Array) -> jax.Array:
         """The nodal forces ∫Bᵀσ dV."""
         force = product(self.gradient.T * self.weights, stress).reshape(2, 2, 2, 3, *self.shape)

@@ -117,9 +117,11 @@ def equilibrate(
 
     def iterate(carry: tuple[_Search, material.State]) -> tuple[_Search, material.State]:
         search = carry[0]
-        strain = engine.strain(search.point.nodal)
+        # The guess is never accepted as it is, so the grid's cheaper operators may improve it.
+        using = engine if engine is system.grid or search.progress.evaluations else system.grid
+        strain = using.strain(search.point.nodal)
         state, tangent, dissipation = _respond(system, start, strain, search.point.mean)
-        force = engine.residual(state.stress)
+        force = using.residual(state.stress)
         return _advance(system, goal, search, tangent, dissipation, force), state
 
     search, state = while_loop(running, iterate, (_begin(guess), start))
@@ -175,10 +177,10 @@ def _advance(
     overshot = slope > 0.5 * jnp.abs(search.slope)
     stalls = jnp.where(residual < 0.9 * search.best, 0, search.stalls + 1)
     excess = _excess(goal, last, now, peak_stress, strain, system.grid.voxels)
+    negligible = residual <= goal.tolerance / 10
     endings = {
         Status.NOT_FINITE: ~jnp.isfinite(residual),
-        Status.CONVERGED: (excess <= 1) & (last.evaluations > 0)
-        | (residual <= goal.tolerance / 10),
+        Status.CONVERGED: (last.evaluations > 0) & (negligible | (excess <= 1)),
         Status.STALLED: stalls >= _MAX_STALLS,
         Status.EXHAUSTED: now.evaluations >= MAX_EVALUATIONS,
     }
@@ -186,7 +188,7 @@ def _advance(
     running = status == Status.RUNNING.value
 
     reduction = jnp.clip(0.7 / excess, *_REDUCTION)
-    enough = jnp.where(running & ~overshot, reduction**2 * energy, jnp.inf)
+    enough = jnp.where(running & ~overshot & ~negligible, reduction**2 * energy, jnp.inf)
     newton, iterations = _solve_tangent(system, tangent, gradient, preconditioned, energy, enough)
 
     # After an overshoot, go back to where the slope, taken as linear in the step, vanishes.

@@ -17,6 +17,7 @@ _HOMES = {
     "describe_image": "tqc_jax.images",
     "image_set": "tqc_jax.images.collection",
     "export": "tqc_jax.exporting",
+    "read_hardening": "tqc_jax.materials.hardening",
     "fit_hardening": "tqc_jax.materials.tensile_test",
     "make_dataset": "tqc_jax.dataset.making",
     "open_dataset": "tqc_jax.dataset.store",

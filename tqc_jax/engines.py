@@ -36,8 +36,8 @@ def choose(engine: str | None) -> str:
     return engine or ("dolfinx" if installed else "jax")
 
 
-def check_memory(engine: str, shape: tuple[int, ...], precision: str, solves: int = 1) -> None:
-    """Raise `InputError` unless so many solves at once fit in the memory that is free."""
+def check_memory(engine: str, shape: tuple[int, ...], precision: str, solves: int = 1) -> int:
+    """How many solves at once fit in the free memory. Fewer than `solves` raises `InputError`."""
     per_voxel = _BYTES_PER_VOXEL[engine] + (precision == "float64") * _BYTES_PER_VOXEL["jax"]
     needed = solves * per_voxel * np.prod(shape, dtype=float)
     free = psutil.virtual_memory().available
@@ -47,6 +47,12 @@ def check_memory(engine: str, shape: tuple[int, ...], precision: str, solves: in
             f"engine{f' with {solves} workers' * (solves > 1)}, and {free / 1e9:.3g} GB of memory "
             "are free; crop or bin the image"
         )
+    return int(free * solves // needed)
+
+
+def gpu_count() -> int:
+    """The number of GPUs that JAX can use here."""
+    return jax.local_device_count() if jax.default_backend() == "gpu" else 0
 
 
 def cache_compiled_code() -> None:

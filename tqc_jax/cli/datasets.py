@@ -1,5 +1,96 @@
 """`tqc dataset` and `tqc verify`."""
 
+import time
+
 import click
 
-COMMANDS: list[click.Command] = []
+import tqc_jax
+from tqc_jax.cli.image_options import Read, image_options
+from tqc_jax.cli.shared import engine_option, say, study_option
+from tqc_jax.errors import InputError
+
+_FAILURES_SHOWN = 5
+
+
+def _voxels(ctx: click.Context, option: click.Parameter, value: str | None) -> list[int] | None:
+    return [click.INT(part, option, ctx) for part in value.split(",")] if value else None
+
+
+@click.command()
+@click.argument("out")
+@click.argument("more_images", nargs=-1, metavar="")
+@study_option
+@engine_option
+@click.option("--count", type=int, metavar="N", help="Samples. Default: 3474, or all the images.")
+@click.option("--seed", default=0, metavar="N", help="Of microstructures and β1. Default: 0.")
+@click.option("--workers", type=int, metavar="N", help="Default: one per core, or per GPU.")
+@click.option("--scheduler", metavar="ADDRESS", help="Use an existing Dask cluster.")
+@click.option("--fields", is_flag=True, help="Also store each voxel's final plastic work.")
+@click.option(
+    "--images", multiple=True, metavar="PATH...", help="Image files, a folder, or a list file."
+)
+@click.option("--subvolume", callback=_voxels, metavar="N|X,Y,Z", help="Cut the images into boxes.")
+@click.option("--stride", callback=_voxels, metavar="N|X,Y,Z", help="Default: boxes side by side.")
+@image_options
+def dataset(
+    out: str,
+    more_images: tuple[str, ...],
+    study: str,
+    images: tuple[str, ...],
+    subvolume: list[int] | None,
+    stride: list[int] | None,
+    read: Read,
+    **options: object,
+) -> None:
+    """Solve many microstructures and store them. Run again, it continues."""
+    start, resolved, samples = time.monotonic(), tqc_jax.load_study(study), None
+    if images:
+        paths = [*images, *more_images]
+        samples = tqc_jax.image_set(paths, resolved, read=read, subvolume=subvolume, stride=stride)
+        size = " × ".join(f"{edge:g}" for edge in samples.study.microstructure.voxel_size_mm)
+        say(f"{len(samples)} samples with voxels of {size} mm")
+        for phase in samples.study.phase:
+            say(f"  labels {', '.join(map(str, phase.labels))} → {phase.name}")
+    elif more_images or subvolume or stride or _prepares_images():
+        raise InputError("image files and the options that read or cut them need --images")
+    made = tqc_jax.make_dataset(out, resolved, images=samples, progress=True, **options)
+    click.echo(
+        f"{out}: {len(made.done)} of {made.count} samples done (study {made.study.name}, "
+        f"engine {made.attributes['engine']}); this run took {time.monotonic() - start:.0f} s"
+    )
+    if failures := made.failures:
+        for i, reason in list(failures.items())[:_FAILURES_SHOWN]:
+            say(f"sample {i}: {reason}")
+        raise click.ClickException(
+            f"{len(failures)} samples failed; `tqc inspect {out}` lists them"
+        )
+
+
+def _prepares_images() -> bool:
+    given = click.get_current_context().params
+    return any(given.get(name) for name in ("array", "crop", "bin", "mirror"))
+
+
+@click.command()
+@click.argument("dataset")
+@engine_option
+@click.option("--count", type=click.IntRange(1), default=5, help="Samples to solve. Default: 5.")
+@click.option("--seed", type=click.IntRange(0), help="Of their choice. Default: new each time.")
+def verify(dataset: str, engine: str | None, count: int, seed: int | None) -> None:
+    """Solve a few samples of a dataset again, and compare."""
+    tqc_jax.cache_compiled_code()
+    result = tqc_jax.verify(dataset, count, engine, seed)
+    click.echo(f"study {result.study}, engine {result.engine}: differences, as shares of the peak")
+    for check in result.solved + result.inconsistent[:_FAILURES_SHOWN]:
+        verdict = "DIFFERS" if check in result.failed else "ok"
+        click.echo(f"sample {check.id:<6} {check.array:<19} {check.difference:.1e}  {verdict}")
+    if result.failed:
+        ids = sorted({check.id for check in result.failed})
+        raise click.ClickException(
+            f"{len(ids)} of the samples differ by more than the tolerance, {result.tolerance:g}; "
+            f"the first is sample {ids[0]}"
+        )
+    click.echo(f"{dataset} is verified to {result.tolerance:g}")
+
+
+COMMANDS = [dataset, verify]

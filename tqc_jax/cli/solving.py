@@ -1,14 +1,13 @@
 """`tqc init` and `tqc solve`."""
 
 import json
-from pathlib import Path
 
 import click
 
 import tqc_jax
 from tqc_jax.cli.image_options import Read, image_options, say_cell
 from tqc_jax.cli.shared import engine_option, json_option, say, study_option, tqc_option
-from tqc_jax.errors import InputError
+from tqc_jax.outputs import check_output, check_plot
 
 
 @click.command()
@@ -45,9 +44,9 @@ def solve(
 
     resolved, labels = tqc_jax.load_study(study), read(image)
     cell = to_cell(labels, resolved)
-    _check_outputs([fields, plot, csv], [image, study])
-    if plot and Path(plot).suffix.lower() not in (".png", ".svg", ".pdf"):
-        raise InputError(f"a plot is written as .png, .svg or .pdf, not as {plot}")
+    for path, check in ((fields, check_output), (csv, check_output), (plot, check_plot)):
+        if path:
+            check(path, image, study)
     say_cell(labels, cell, resolved)
     tqc_jax.cache_compiled_code()
     result = tqc_jax.solve(cell, resolved, engine, tqc, fields or False, progress=True)
@@ -56,15 +55,6 @@ def solve(
         result.write_csv(csv)
     if plot:
         result.plot(plot)
-
-
-def _check_outputs(outputs: list[str | None], inputs: list[str]) -> None:
-    """Refuse a path that cannot be written before the solve, not after it."""
-    for path in map(Path, filter(None, outputs)):
-        if path.is_dir() or not path.parent.is_dir():
-            raise InputError(f"cannot write {path}: it is a folder, or its folder does not exist")
-        if path.resolve() in [Path(name).resolve() for name in inputs]:
-            raise InputError(f"{path} is an input of this command; choose another name")
 
 
 COMMANDS = [init, solve]

@@ -1,0 +1,80 @@
+"""Checking a dataset by solving some of its samples again."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from tqc_jax import engines, heat
+from tqc_jax.dataset.samples import Samples
+from tqc_jax.dataset.store import Dataset, open_dataset
+from tqc_jax.images import Cell
+from tqc_jax.solution import solve
+
+_COMPARED = ("plastic_work_j", "stress_mpa", "temperature_rise_k")
+
+
+class Check(NamedTuple):
+    id: int
+    array: str
+    difference: float  # the largest, as a share of the sample's peak
+
+
+class Verification(NamedTuple):
+    study: str
+    engine: str
+    tolerance: float
+    solved: list[Check]  # against new solves
+    inconsistent: list[Check]  # stored arrays that contradict one another
+
+    @property
+    def failed(self) -> list[Check]:
+        return [c for c in self.solved if not c.difference <= self.tolerance] + self.inconsistent
+
+
+def verify(
+    dataset: str | Path | Dataset,
+    count: int = 5,
+    engine: str | None = None,
+    seed: int | None = None,
+) -> Verification:
+    """Solve `count` random samples again, and check the heat equations on all of them.
+
+    The new solves are ten times tighter, so a difference is the stored value's own error.
+    """
+    dataset, engine = open_dataset(dataset), engines.choose(engine)
+    tolerance = dataset.study.solver.tolerance
+    tighter = dataset.study.replace(solver={"tolerance": max(tolerance / 10, 1e-13)})
+    voxel_size = dataset.study.microstructure.voxel_size_mm
+    assert voxel_size is not None
+    samples = dataset.samples(np.random.default_rng(seed).permutation(dataset.done)[:count])
+    solved = []
+    for row, i in enumerate(samples.ids):
+        new = solve(Cell(samples.phase[row], voxel_size, {}), tighter, engine, samples.tqc[row])
+        for name in _COMPARED:
+            difference = _difference(getattr(samples, name)[row], getattr(new, name))
+            solved.append(Check(int(i), name, float(difference)))
+
+    parts = np.array_split(dataset.done, len(dataset.done) * samples.phase[0].size // 2**27 + 1)
+    inconsistent = [
+        c for part in parts if len(part) for c in _contradictions(dataset.samples(part), voxel_size)
+    ]
+    return Verification(dataset.study.name, engine, tolerance, solved, inconsistent)
+
+
+def _contradictions(samples: Samples, voxel_size: tuple[float, ...]) -> Iterator[Check]:
+    study, work_j = samples.study, samples.phase_work_j
+    volume_m3 = heat.phase_volume_m3(study, samples.phase % len(study.phase), voxel_size)
+    implied = {
+        "plastic_work_j": work_j.sum(-1),
+        "temperature_rise_k": heat.temperature_rise_k(study, work_j, volume_m3, samples.tqc),
+    }
+    for name, values in implied.items():
+        differences = _difference(getattr(samples, name), values)
+        for row in np.flatnonzero(~(differences <= 1e-12)):
+            yield Check(int(samples.ids[row]), name, float(differences[row]))
+
+
+def _difference(stored: np.ndarray, right: np.ndarray) -> np.ndarray:
+    return np.abs(stored - right).max(-1) / np.maximum(np.abs(right).max(-1), 1e-300)
