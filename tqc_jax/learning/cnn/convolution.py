@@ -16,6 +16,7 @@ import numpy as np
 from jax import Array, lax
 
 Shape = tuple[int, ...]
+_matmul = partial(jnp.matmul, precision="highest")
 
 
 def convolve(x: Array, kernel: Array, bias: Array) -> Array:
@@ -85,7 +86,7 @@ class _Dft:
     def filter(self, spectrum: Array, weights: Array, bias: Array) -> Array:
         """Multiply, add the bias and transform back: (frequency, 2, in, m) → (*grid, out, m)."""
         points = prod(self.periods)
-        x = weights @ spectrum.reshape(len(spectrum), -1, spectrum.shape[-1])
+        x = _matmul(weights, spectrum.reshape(len(spectrum), -1, spectrum.shape[-1]))
         x = x.at[0, : len(bias)].add(points * bias[:, None])  # a constant has only frequency 0
         # A kept frequency also stands for its negative, unless that is the same one.
         copies = np.where(2 * np.arange(self.frequencies[0]) % self.periods[0], 2, 1).repeat(2)
@@ -104,4 +105,4 @@ class _Dft:
         """Multiply along one axis of x, whose earlier axes are frequencies."""
         blocks = prod(self.frequencies[:axis])
         stacked = jnp.broadcast_to(matrix.astype(x.dtype), (blocks, *matrix.shape))
-        return stacked @ x.reshape(blocks, matrix.shape[1], -1)
+        return _matmul(stacked, x.reshape(blocks, matrix.shape[1], -1))

@@ -9,6 +9,8 @@ from tqc_jax.learning.cnn.network import BatchNorm, ConvNet, glorot
 from tqc_jax.learning.cnn.specs import SPECS, Spec
 
 KEY = jax.random.key(0)
+# Compiling takes far longer than running these small networks.
+jit = partial(jax.jit, compiler_options={"xla_backend_optimization_level": 0})
 
 
 @pytest.fixture
@@ -107,18 +109,18 @@ def test_fast_network_equals_stock(name, grid, float64):
     def run(network):
         return network.apply(variables, x, False), train_once(network, variables, x, jnp.ones(7))
 
-    assert_close(*(jax.jit(partial(run, network))() for network in (fast, stock)))
+    assert_close(*(jit(partial(run, network))() for network in (fast, stock)))
 
 
 def test_a_padded_batch_split_over_devices_trains_as_on_one(float64):
     spec, grid = Spec((3,), (2,), (16, 8), "prelu", "adam", dropout=(0.5,)), (4, 5, 3)
     whole, split = ConvNet(spec, 3, filters=2), ConvNet(spec, 3, filters=2, axis_name="device")
     variables, x = random_variables(whole, grid), binary_images(9, grid)
-    y, state, gradients = jax.jit(partial(train_once, whole))(variables, x[:5], jnp.ones(5))
+    y, state, gradients = jit(partial(train_once, whole))(variables, x[:5], jnp.ones(5))
 
     weight = np.float64([[1, 1, 1], [1, 1, 0], [0, 0, 0]])
     on_devices = jax.vmap(partial(train_once, split, variables), axis_name="device")
-    ys, states, parts = jax.jit(on_devices)(x.reshape(3, 3, *grid), weight)
+    ys, states, parts = jit(on_devices)(x.reshape(3, 3, *grid), weight)
     assert_close(ys.reshape(9, 3)[:5], y)
     assert_close(jax.tree.map(lambda leaf: leaf[-1], states), state)
     assert_close(jax.tree.map(lambda leaf: leaf.sum(0), parts), gradients)
@@ -134,6 +136,6 @@ def test_batch_norm_standardises_and_tracks_its_statistics():
 
 
 def test_glorot_fills_its_interval():
-    kernel = jax.jit(glorot, static_argnums=1)(KEY, (5, 5, 5, 8, 16))
+    kernel = jit(glorot, static_argnums=1)(KEY, (5, 5, 5, 8, 16))
     limit = (6 / (125 * 8 + 125 * 16)) ** 0.5
     np.testing.assert_allclose([kernel.min(), kernel.max()], [-limit, limit], rtol=1e-3)
