@@ -6,7 +6,7 @@ per volume of the cell. The heat equations then apply β1 exactly.
 
 import abc
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import ClassVar
 
 import numpy as np
@@ -17,10 +17,10 @@ from tqc_jax.dataset.samples import Samples
 from tqc_jax.learning.metrics import errors, learned_points
 from tqc_jax.learning.models import Settings
 from tqc_jax.learning.run import Arrays, Run
-from tqc_jax.learning.surrogate import Curves, Surrogate, voxel_size
+from tqc_jax.learning.surrogate import Curves, Surrogate, phase_fractions, voxel_size
 from tqc_jax.study import Study
 
-PENALTIES = (1e-8, 1e-4, 1e-2, 1.0, 100.0)
+PENALTIES = (1e-5, 1e-3, 0.1, 10.0, 1000.0)
 MAX_TERMS = 300
 MAX_REACH_VOXELS = 12
 MAX_STATISTICS = 32_000
@@ -53,19 +53,20 @@ class Baseline(Surrogate):
         targets = np.dstack([train.stress_mpa, train.phase_work_j / cell_m3])
         volume_m3 = heat.phase_volume_m3(study, validation.phase, voxel_size(study))
 
-        def candidate(size: int, degree: int, penalty: float) -> Baseline:
+        def candidates(size: int, degree: int) -> Iterator[Baseline]:
             powers = PolynomialFeatures(degree).fit(scores[:, :size]).powers_
-            ridge = Ridge(penalty, solver="svd")
-            ridge.fit(_terms(scores, powers), targets.reshape(len(train), -1))
-            weights = {
-                "centre": centre,
-                "projection": projection[:, :size],
-                "powers": powers,
-                "penalty": np.array(penalty),
-                "coefficients": ridge.coef_.T,
-                "intercept": ridge.intercept_,
-            }
-            return cls(model, study, Settings(), weights)
+            terms = _terms(scores, powers)
+            for penalty in PENALTIES:
+                ridge = Ridge(penalty).fit(terms, targets.reshape(len(train), -1))
+                weights = {
+                    "centre": centre,
+                    "projection": projection[:, :size],
+                    "powers": powers,
+                    "penalty": np.array(penalty),
+                    "coefficients": ridge.coef_.T,
+                    "intercept": ridge.intercept_,
+                }
+                yield cls(model, study, Settings(), weights)
 
         def validation_mse(fitted: Baseline) -> float:
             predicted_k = fitted._curves(held_out, volume_m3, validation.tqc).temperature_rise_k
@@ -73,14 +74,14 @@ class Baseline(Surrogate):
             return errors(predicted_k[points], validation.temperature_rise_k[points])["mse_k2"]
 
         sizes = {min(size, scores.shape[1]) for size in cls.components or scores.shape[1:]}
-        candidates = (
-            candidate(size, degree, penalty)
+        fits = (
+            fitted
             for size in sorted(sizes)
             for degree in cls.degrees
             if degree <= 1 or math.comb(size + degree, degree) <= min(MAX_TERMS, len(train))
-            for penalty in PENALTIES
+            for fitted in candidates(size, degree)
         )
-        return min(candidates, key=validation_mse)
+        return min(fits, key=validation_mse)
 
     def estimate(
         self, phase: np.ndarray, voxel_size_mm: Sequence[float], tqc: np.ndarray
@@ -107,8 +108,7 @@ class Fraction(Baseline):
 
     @staticmethod
     def features(phase: np.ndarray, study: Study) -> np.ndarray:
-        volume = heat.phase_volume_m3(study, phase, voxel_size(study))
-        return (volume / volume.sum(1, keepdims=True))[:, _minor_phases(study)]
+        return phase_fractions(phase, study)[:, _minor_phases(study)]
 
 
 class Mean(Fraction):
@@ -150,7 +150,8 @@ def _whitening(features: np.ndarray, components: int) -> tuple[np.ndarray, np.nd
     centre = features.mean(0)
     if components and np.ptp(features, axis=0).any():
         count = min(components, len(features) - 1, features.shape[1])
-        axes = PCA(count, svd_solver="randomized", random_state=0).fit(features).components_.T
+        pca = PCA(count, svd_solver="randomized", iterated_power=2, random_state=0)
+        axes = pca.fit(features).components_.T
     else:
         axes = np.eye(features.shape[1], 1 if components else None)
     spread = ((features - centre) @ axes).std(0)

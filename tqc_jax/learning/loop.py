@@ -57,10 +57,11 @@ def optimise(task: Task, run: Run) -> Any:
         history = saved["history"].tolist()
     run.write_history(history)
 
-    state, run_epoch = on_devices(state), _epoch_function(task, settings.batch_size)
+    state, run_epoch = on_devices(state), epoch_function(task, settings.batch_size)
     next_save = 0.0
     epochs = range(done + 1, settings.epochs + 1)
-    with tqdm(epochs, run.model, settings.epochs, initial=done, unit="epoch", mininterval=1) as bar:
+    title = f"{run.model} on {jax.local_device_count()} × {jax.default_backend()}"
+    with tqdm(epochs, title, settings.epochs, initial=done, unit="epoch", mininterval=1) as bar:
         for epoch in bar:
             start = time.perf_counter()
             state, train_mse = run_epoch(state, np.random.default_rng([settings.seed, epoch]))
@@ -89,7 +90,7 @@ def _checkpoint(latest: Any, best: Any, best_score: float, history: list) -> dic
     return {"latest": latest, "best": best, **arrays}
 
 
-def _epoch_function(task: Task, batch_size: int) -> Callable[..., tuple[Any, float]]:
+def epoch_function(task: Task, batch_size: int) -> Callable[..., tuple[Any, float]]:
     """A function from the state and a generator to the next epoch's state and its training MSE."""
     data, count = on_devices(task.data), len(jax.tree.leaves(task.data)[0])
 

@@ -2,6 +2,7 @@
 
 import abc
 import dataclasses
+import logging
 from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
@@ -22,12 +23,14 @@ from tqc_jax.study import Study
 
 PACKAGED_RUN = Path(__file__).parents[1] / "models" / "paper"
 
+_log = logging.getLogger(__name__)
+
 
 @dataclasses.dataclass(frozen=True)
 class Curves:
     """A surrogate's answer for some images. What a model does not predict is None."""
 
-    study: Study
+    study: str
     model: str
     strain: np.ndarray  # (increment,): the load path, or its last points
     tqc: np.ndarray  # (image,): β1
@@ -44,7 +47,7 @@ class Curves:
 
     def records(self) -> list[dict[str, Any]]:
         """One JSON-able object for each image."""
-        shared = {"study": self.study.name, "model": self.model, "strain": self.strain.tolist()}
+        shared = {"study": self.study, "model": self.model, "strain": self.strain.tolist()}
         return [
             shared | {name: values[image].tolist() for name, values in self.per_image().items()}
             for image in range(len(self.tqc))
@@ -59,6 +62,7 @@ class Surrogate(abc.ABC):
     study: Study
     settings: Settings
     weights: Arrays = dataclasses.field(repr=False)
+    fraction_range: np.ndarray | None = None  # (2, phase): the least and greatest in training
 
     defaults: ClassVar[dict[str, float]] = {}  # the `Settings` that apply, with their defaults
     extendable: ClassVar[bool] = False  # whether more epochs continue a run as if unbroken
@@ -82,6 +86,15 @@ class Surrogate(abc.ABC):
 
     def answer(self, phase: np.ndarray, voxel_size_mm: Sequence[float], tqc: np.ndarray) -> Curves:
         """What `predict` gives. A model that knows when it is unsure can ask the solver here."""
+        if self.fraction_range is not None:
+            (low, high), own = self.fraction_range, phase_fractions(phase, self.study)
+            margin = 0.1 * (high - low) + 1e-9
+            if count := ((own < low - margin) | (own > high + margin)).any(1).sum():
+                _log.warning(
+                    f"Warning: the phase fractions of {count} of these images are outside those "
+                    f"that {self.model} was trained on, so its result may be far off. Check it "
+                    "with `tqc solve`."
+                )
         return self.estimate(phase, voxel_size_mm, tqc)
 
     def check_image(self, cell: Cell, tqc: float | None) -> None:
@@ -151,19 +164,26 @@ class Surrogate(abc.ABC):
         """Label this model's arrays, which cover the last increments of the path."""
         strain = self.study.load.path[-temperature_rise_k.shape[1] :]
         method = np.array([self.model] * len(tqc))
-        return Curves(self.study, self.model, strain, tqc, method, temperature_rise_k, **more)
+        return Curves(self.study.name, self.model, strain, tqc, method, temperature_rise_k, **more)
 
 
 def load_surrogate(run: str | Path | Run | None = None) -> Surrogate:
     """The model of a run folder or, by default, the packaged model of the paper's study."""
     run = open_run(PACKAGED_RUN if run is None else run)
     weights = run.read_arrays("weights.npz")
-    return model_class(run.model)(run.model, run.study, run.settings, weights)
+    fraction_range = np.array(run.record["fraction_range"])
+    return model_class(run.model)(run.model, run.study, run.settings, weights, fraction_range)
 
 
 def voxel_size(study: Study) -> tuple[float, float, float]:
     """The voxel edges in mm of a dataset's or a run's study."""
     return study.microstructure.voxel_size_mm or (1.0, 1.0, 1.0)
+
+
+def phase_fractions(phase: np.ndarray, study: Study) -> np.ndarray:
+    """Volume fractions (image, phase) of grids of phase indices (image, x, y, z)."""
+    volume = heat.phase_volume_m3(study, phase, (1, 1, 1))
+    return volume / volume.sum(1, keepdims=True)
 
 
 def _listed(images: Any) -> list[ImageLike]:

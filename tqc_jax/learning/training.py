@@ -7,22 +7,19 @@ import numbers
 import os
 import time
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-import filelock
 import numpy as np
 
-import tqc_jax
 from tqc_jax.dataset.samples import Split
+from tqc_jax.dataset.store import Dataset, open_dataset
 from tqc_jax.errors import InputError
 from tqc_jax.learning.metrics import errors, learned_points
 from tqc_jax.learning.models import Settings, model_class
 from tqc_jax.learning.run import FORMAT, UNFINISHED_SUFFIX, Run, is_run, open_run
+from tqc_jax.learning.surrogate import phase_fractions
+from tqc_jax.locking import exclusive
 
-if TYPE_CHECKING:
-    from tqc_jax.dataset.store import Dataset
-
-LOCK = ".lock"
 LIBRARIES = ("tqc-jax", "jax", "flax", "optax", "scikit-learn", "numpy")
 
 _log = logging.getLogger(__name__)
@@ -30,7 +27,7 @@ _log = logging.getLogger(__name__)
 
 def train(
     model: str,
-    dataset: "str | Path | Dataset",
+    dataset: str | Path | Dataset,
     out: str | Path,
     *,
     epochs: int | None = None,
@@ -53,7 +50,7 @@ def train(
         seed=seed,
         filters=filters,
     )
-    source = tqc_jax.open_dataset(dataset) if isinstance(dataset, str | Path) else dataset
+    source = open_dataset(dataset) if isinstance(dataset, str | Path) else dataset
     samples = source.samples()
     whole = samples.split()
     size = len(whole.train) if train_size is None else train_size
@@ -66,14 +63,15 @@ def train(
         raise InputError("no training sample heats up, so there is nothing to learn")
     model_class(model).check_training(model, split.train, Settings(**options))
 
-    out = Path(out)
+    out, fractions = Path(out), phase_fractions(split.train.phase, samples.study)
     record = {
         "format": FORMAT,
         "model": model,
         "study": samples.study.name,
         "settings": options | {"train_size": int(size)},
+        "fraction_range": [fractions.min(0).tolist(), fractions.max(0).tolist()],
         "dataset": {
-            "path": os.path.relpath(Path(source.path).resolve(), out.resolve()),
+            "path": os.path.relpath(source.path.resolve(), out.resolve()),
             "fingerprint": samples.fingerprint(),
             "samples": len(samples),
             "left_out": source.left_out,
@@ -83,11 +81,7 @@ def train(
         _log.warning("%s is finished already.", out)
         return Run(out)
     out.mkdir(parents=True, exist_ok=True)
-    try:
-        lock = filelock.FileLock(out / LOCK).acquire(blocking=False)
-    except filelock.Timeout:
-        raise InputError(f"another process is training in {out}") from None
-    with lock:
+    with exclusive(out):
         run = Run(out)
         # Another process may have used the folder between the first look and the lock.
         if not _is_finished(out, record):
@@ -125,7 +119,7 @@ def _resolve(model: str, **options: float | None) -> dict[str, Any]:
 def _is_finished(out: Path, record: dict[str, Any]) -> bool:
     """Whether `out` holds this very run, finished. Raise if it holds anything but its beginning."""
     if not is_run(out):
-        ours = {LOCK, f"run.json{UNFINISHED_SUFFIX}"}
+        ours = {f"run.json{UNFINISHED_SUFFIX}"}
         if out.exists() and (not out.is_dir() or {path.name for path in out.iterdir()} - ours):
             raise InputError(f"{out} holds something other than a run; choose another --out")
         return False

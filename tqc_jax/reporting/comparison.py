@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-import tqc_jax
 from tqc_jax.dataset.samples import Samples, Split
+from tqc_jax.dataset.store import open_dataset
 from tqc_jax.errors import InputError
 from tqc_jax.learning.baselines import Baseline
 from tqc_jax.learning.metrics import errors, learned_points
@@ -90,7 +90,7 @@ class Comparison:
 
 def compare(runs: Sequence[Run], dataset: str | Path | None = None) -> list[Comparison]:
     """One comparison for each test set among the runs. `dataset` replaces their recorded one."""
-    samples_at = functools.cache(lambda path: tqc_jax.open_dataset(path).samples())
+    samples_at = functools.cache(lambda path: open_dataset(path).samples())
     groups: dict[str, Comparison] = {}
     for name, run in _named(runs).items():
         entry = _entry(name, run)

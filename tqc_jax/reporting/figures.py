@@ -29,6 +29,9 @@ def ranking(comparison: Comparison) -> Figure:
             (marks["the paper's"],) = axes.plot(reported, row, "D", color=ORANGE, fillstyle="none")
     axes.set_yticks(range(len(entries)), [plain(entry.name) for entry in entries])
     axes.set(xscale="log", xlabel="test RMSE, K", ylim=(-0.6, len(entries) - 0.4))
+    low, high = np.log10(axes.get_xlim())
+    axes.set_xlim(10 ** np.floor(low), 10 ** np.ceil(high))
+    axes.tick_params(which="minor", labelbottom=False)
     axes.grid(color="0.9")
     figure.legend(marks.values(), marks, loc="outside upper center", ncols=3)
     return figure

@@ -74,11 +74,11 @@ def scatter_matrix(comparison: Comparison) -> Figure:
             axes = figure.add_subplot(grid[row, column], sharex=top)
             axes.plot(x.values, shown[row].values, ".", color=BLUE, ms=size, mew=0, alpha=0.7)
             axes.set_ylabel("" if column else labels[row], size=8)
-            axes.locator_params(nbins=3)
+            axes.locator_params("y", nbins=4, steps=[1, 2, 5, 10])
             stack.append(axes)
         for axes in stack:
             axes.tick_params(labelsize=7, labelleft=not column, labelbottom=axes is stack[-1])
         stack[-1].set_xlabel(labels[column], size=8)
-        top.locator_params("x", nbins=3)
+        top.locator_params("x", nbins=3, prune="both", steps=[1, 2, 5, 10])
     figure.align_labels()
     return figure

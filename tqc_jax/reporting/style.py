@@ -18,6 +18,8 @@ _RC: dict[Any, Any] = {
     "axes.spines.right": False,
     "axes.formatter.use_mathtext": True,
     "axes.formatter.limits": (-3, 5),
+    "figure.constrained_layout.hspace": 0.06,
+    "figure.constrained_layout.wspace": 0.05,
     "legend.frameon": False,
     "legend.fontsize": 8.5,
     "text.usetex": False,

@@ -53,6 +53,14 @@ def test_bad_input_is_refused(run, images, tqc, cause):
         tqc_jax.load_surrogate(run).predict(images, tqc)
 
 
+def test_a_fraction_outside_the_training_range_gets_a_warning(run, made_up, caplog):
+    surrogate = tqc_jax.load_surrogate(run)
+    surrogate.predict(made_up().samples().phase)
+    assert not caplog.text
+    surrogate.predict(np.ones((2, 2, 2), int))
+    assert "outside those that fraction was trained on" in caplog.text
+
+
 def test_a_model_tied_to_its_grid_refuses_others(made_up, tmp_path):
     surrogate = tqc_jax.load_surrogate(tqc_jax.train("two-point", made_up(), tmp_path))
     with pytest.raises(InputError, match="6 × 5 × 4 voxels and cannot take 4 × 5 × 6"):

@@ -2,12 +2,12 @@
 
 import dataclasses
 
-import filelock
 import numpy as np
 import pytest
 
 import tqc_jax
 from tqc_jax.errors import InputError
+from tqc_jax.locking import exclusive
 
 PAPER = tqc_jax.load_study("paper")
 
@@ -80,7 +80,7 @@ def test_another_run_is_never_overwritten(run, made_up, model, count, size, caus
 
 
 def test_a_folder_in_other_use_is_refused(made_up, tmp_path):
-    with filelock.FileLock(tmp_path / ".lock"), pytest.raises(InputError, match="another process"):
+    with exclusive(tmp_path), pytest.raises(InputError, match="another process"):
         tqc_jax.train("mean", made_up(), tmp_path)
     (tmp_path / "notes.txt").write_text("mine")
     for out in (tmp_path, tmp_path / "notes.txt"):
