@@ -37,7 +37,7 @@ def training_options(command: Callable[..., Any]) -> Callable[..., Any]:
 @training_options
 def train(model: str, dataset: str, out: str, **options: Any) -> None:
     """Train a surrogate on a dataset, or continue an interrupted training."""
-    _cache_compiled_code()
+    tqc_jax.cache_compiled_code()
     run = tqc_jax.train(model, dataset, out, **options)
     metrics = run.metrics
     counts = "{train} training, {validation} validation and {test} test samples"
@@ -64,7 +64,7 @@ def predict(
     images: tuple[str, ...], model: str | None, tqc: float | None, as_json: bool, read: Read
 ) -> None:
     """Predict the heating of images with a surrogate."""
-    _cache_compiled_code()
+    tqc_jax.cache_compiled_code()
     surrogate = tqc_jax.load_surrogate(model)
     cells, described = [], set()
     for path in images:
@@ -100,14 +100,8 @@ def _table(path: str, record: dict[str, Any]) -> str:
 @click.option("--dataset", metavar="PATH", help="Where the runs' dataset is, if it has moved.")
 def report(runs: tuple[str, ...], out: str, dataset: str | None) -> None:
     """Compare runs with the baselines and the paper, on one HTML page."""
-    _cache_compiled_code()
+    tqc_jax.cache_compiled_code()
     click.echo(tqc_jax.report(runs, out, dataset=dataset))
-
-
-def _cache_compiled_code() -> None:
-    from tqc_jax.engines import cache_compiled_code
-
-    cache_compiled_code()
 
 
 COMMANDS = [train, predict, report]

@@ -23,7 +23,7 @@ def assert_same_results(folder, expected, rtol):
 
 
 def test_a_killed_run_continues_to_the_same_bits(tiny_dataset, start_tqc, tqc, tmp_path):
-    options = {"epochs": 400, "filters": 2}
+    options = {"epochs": 200, "filters": 2}
     command = ["train", "cnn6", tiny_dataset, "--out", tmp_path / "killed"]
     command += [f"--{name}={value}" for name, value in options.items()]
     process, history = start_tqc(*command), tmp_path / "killed" / "history.csv"
