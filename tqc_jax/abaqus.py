@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from tqc_jax.errors import InputError
-from tqc_jax.text import read_lines
+from tqc_jax.text import beside, read_lines
 
 
 class Keyword(NamedTuple):
@@ -46,7 +46,7 @@ def _scan(path: Path, including: tuple[Path, ...]) -> Iterator[Keyword | str]:
         while line.endswith(",") and lines and lines[-1][0].isalpha():
             line += lines.pop()
         keyword = _keyword(line)
-        included = path.parent / keyword.options.get("INPUT", "").replace("\\", "/")
+        included = beside(path, keyword.options.get("INPUT", ""))
         if keyword.name != "INCLUDE" or not included.is_file():
             yield keyword
         if included.is_file():

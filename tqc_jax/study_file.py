@@ -13,6 +13,7 @@ from tqc_jax.errors import InputError
 from tqc_jax.materials.card import read_card
 from tqc_jax.materials.hardening import checked_table, read_hardening
 from tqc_jax.study import Heat, Load, Microstructure, Phase, Section, Solver, Study, Table
+from tqc_jax.text import beside, naming, read_lines
 
 PACKAGED = Path(__file__).parent / "studies"
 PACKAGED_NAMES = ("paper", "late-yield")
@@ -24,6 +25,7 @@ _SECTIONS: dict[str, type[Section]] = {
     "solver": Solver,
     "phase": Phase,
 }
+_CHOICES = (("load", "component"), ("solver", "element"), ("solver", "precision"))
 _CARD_KEYS = ("material_file", "material_name")
 _TABLE = TypeAdapter(Table)
 
@@ -37,25 +39,14 @@ def load_study(study: str | Path | Study = "paper") -> Study:
         raise InputError(
             f"no study file {path}; the packaged studies are {' and '.join(PACKAGED_NAMES)}"
         )
-    try:
-        data = tomllib.loads(path.read_text(encoding="utf-8-sig"))
-    except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
-        raise InputError(f"{path} is not valid TOML in UTF-8: {error}") from None
-    if not isinstance(data.get("phase", []), list):
-        raise InputError(f"{path}: start each phase with [[phase]], in double brackets")
-    for number, phase in enumerate(data.get("phase", [])):
-        if isinstance(phase, dict):
-            phase.setdefault("name", f"phase{number}")
-            try:
-                _resolve(phase, path.parent)
-            except InputError as error:
-                raise InputError(f"{path}: phase[{number + 1}]: {error}") from None
-    try:
-        return Study.model_validate({"name": path.stem, **data})
-    except ValidationError as error:
-        # A misspelt key also leaves the right one missing; the misspelling is the cause.
-        first = min(error.errors(), key=lambda problem: problem["type"] != "extra_forbidden")
-        raise InputError(f"{path}: {_explain(first)}") from None
+    with naming(path):
+        data = _read(path)
+        try:
+            return Study.model_validate({"name": path.stem, **data})
+        except ValidationError as error:
+            # A misspelt key also leaves the right one missing; the misspelling is the cause.
+            first = min(error.errors(), key=lambda problem: problem["type"] != "extra_forbidden")
+            raise InputError(_explain(first)) from None
 
 
 def write_template(path: str | Path) -> None:
@@ -67,29 +58,42 @@ def write_template(path: str | Path) -> None:
         raise InputError(f"{path} exists already; choose another name") from None
 
 
-def _resolve(phase: dict[str, Any], folder: Path) -> None:
+def _read(path: Path) -> dict[str, Any]:
+    """The keys of a study file, with what its phases take from other files."""
+    try:
+        data = tomllib.loads("\n".join(read_lines(path)))
+    except tomllib.TOMLDecodeError as error:
+        raise InputError(f"this is not valid TOML: {error}") from None
+    for section, key in _CHOICES:
+        if isinstance(data.get(section), dict) and isinstance(data[section].get(key), str):
+            data[section][key] = data[section][key].lower()
+    if not isinstance(data.get("phase", []), list):
+        raise InputError("start each phase with [[phase]], in double brackets")
+    for number, phase in enumerate(data.get("phase", [])):
+        if isinstance(phase, dict):
+            phase.setdefault("name", f"phase{number}")
+            with naming(f"phase[{number + 1}]"):
+                _resolve(phase, path)
+    return data
+
+
+def _resolve(phase: dict[str, Any], path: Path) -> None:
     """Replace a phase's references to other files by the values in them. Its own keys win."""
     file, name = (phase.pop(key, None) for key in _CARD_KEYS)
     if file is not None or name is not None:
         if not isinstance(file, str) or not isinstance(name, str | None):
             raise InputError("material_file must be a path, and material_name a name in that file")
-        phase.update(read_card(_beside(folder, file), name, str(phase["name"])) | phase)
+        phase.update(read_card(beside(path, file), name, str(phase["name"])) | phase)
     modulus = phase.get("youngs_modulus_mpa")
     modulus = modulus if isinstance(modulus, int | float) and modulus > 0 else None
     table = phase.get("hardening")
     if isinstance(table, str) and table.lower().endswith(".inp"):
         raise InputError(f'an Abaqus card is given as material_file = "{table}"')
     if isinstance(table, str):
-        phase["hardening"] = read_hardening(_beside(folder, table), modulus)
+        phase["hardening"] = read_hardening(beside(path, table), modulus)
     elif _is_table(table):
-        try:
+        with naming("hardening"):
             checked_table(np.array(table, float), modulus)
-        except InputError as error:
-            raise InputError(f"hardening: {error}") from None
-
-
-def _beside(folder: Path, file: str) -> Path:
-    return folder / Path(file.replace("\\", "/")).expanduser()
 
 
 def _is_table(value: Any) -> bool:
@@ -106,7 +110,7 @@ def _explain(problem: Mapping[str, Any]) -> str:
     if problem["type"] == "extra_forbidden":
         return f"unknown key {where}; the nearest known one is {_nearest(location)}"
     if problem["type"] == "missing":
-        return f"{where} is missing"
+        return "a study needs a [[phase]]" if where == "phase" else f"{where} is missing"
     if problem["type"] == "value_error":
         cause = str(problem["ctx"]["error"])
         return f"{where}: {cause}" if where else cause

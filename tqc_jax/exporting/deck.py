@@ -20,7 +20,7 @@ _VOID_STIFFNESS = 1e-9
 
 
 def write_deck(path: Path, cell: Cell, study: Study) -> None:
-    """Mesh, materials, periodic equations and a step for each leg of the load."""
+    """Mesh, materials, periodic equations and the steps of the load."""
     grid = tuple(n + 1 for n in cell.phase.shape)
     nodes = np.arange(1, np.prod(grid) + 1).reshape(grid, order="F")
     # The six degrees of freedom of two extra nodes are the mean strains: (node, direction) each.
@@ -120,19 +120,24 @@ def _equations(cell: Cell, nodes: np.ndarray, strains: dict[str, tuple[int, int]
 
 
 def _steps(study: Study, node: int, direction: int) -> Iterator[str]:
+    """A step for each leg of the load, in which a unit of time is one increment of the study."""
     yield from ["*NSET, NSET=DRIVEN", str(node)]
     increments = study.load.increments
-    for strain in study.load.strain:
-        yield f"*STEP, INC={10 * increments + 100}"
-        yield "** A unit of time is one increment of the study."
-        yield from ["*STATIC", _row(1, increments, 1e-5, 1)]
-        yield "** Tight tolerances, and enough iterations to meet them without cutting back."
-        yield from ["*CONTROLS, PARAMETERS=FIELD", "1e-06, 0.001, , , 1e-06"]
-        yield from ["*CONTROLS, PARAMETERS=TIME INCREMENTATION", "30, 40, 60, 60, 60"]
+    for number, strain in enumerate(study.load.strain):
+        yield from [f"*STEP, INC={10 * increments + 100}", "*STATIC", _row(1, increments, 1e-5, 1)]
         yield from ["*BOUNDARY", _row(node, direction, direction, strain)]
-        yield from ["*NODE PRINT, NSET=DRIVEN", "U, RF"]
-        if any(phase.hardening for phase in study.phase):
-            yield from ["*EL PRINT, ELSET=VOXELS", "PEEQ"]
-        yield "** Plastic dissipation, for Abaqus. CalculiX skips these cards with a warning."
-        yield from ["*ENERGY PRINT", "*OUTPUT, HISTORY", "*ENERGY OUTPUT", "ALLPD"]
+        if number == 0:
+            yield from _settings(study)
         yield "*END STEP"
+
+
+def _settings(study: Study) -> Iterator[str]:
+    """Controls and output requests, which later steps inherit."""
+    yield "** Tight tolerances, and enough iterations to meet them without cutting back."
+    yield from ["*CONTROLS, PARAMETERS=FIELD", "1e-06, 0.001, , , 1e-06"]
+    yield from ["*CONTROLS, PARAMETERS=TIME INCREMENTATION", "30, 40, 60, 60, 60"]
+    yield from ["*NODE PRINT, NSET=DRIVEN", "U, RF"]
+    if any(phase.hardening for phase in study.phase):
+        yield from ["*EL PRINT, ELSET=VOXELS", "PEEQ"]
+    yield "** Plastic dissipation, for Abaqus. CalculiX skips these cards with a warning."
+    yield from ["*ENERGY PRINT", "*OUTPUT, HISTORY", "*ENERGY OUTPUT", "ALLPD"]

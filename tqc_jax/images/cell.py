@@ -56,7 +56,7 @@ def default_labels(image: Image, present: Collection[int], study: Study) -> dict
         found = sorted(image.file_labels)
     namesakes = {phase.name.casefold(): i for i, phase in enumerate(study.phase)}
     names = {label: image.names.get(label, "").casefold() for label in found}
-    if len(set(names.values()) & namesakes.keys()) == len(found):
+    if image.names and len(set(names.values()) & namesakes.keys()) == len(found):
         return {label: namesakes[name] for label, name in names.items()}
     if len(found) == count:
         return dict(zip(found, range(count), strict=True))
@@ -65,7 +65,8 @@ def default_labels(image: Image, present: Collection[int], study: Study) -> dict
     check_segmented(image, len(found))
     strays = [label for label in found if not 0 <= label < count]
     cause = f"label {strays[0]} has no phase: " if image.indexed else ""
-    advice = "; a greyscale image must be segmented first" if len(found) > 16 else ""
+    may_be_grey = len(found) > 16 and not image.names
+    advice = ", or, if the image is greyscale, segment it first" if may_be_grey else ""
     raise InputError(
         f"{cause}{image.source} has {len(found)} label{'s' * (len(found) > 1)} ({listed(found)}) "
         f"and study {study.name} has {count} phase{'s' * (count > 1)}; "

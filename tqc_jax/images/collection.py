@@ -18,7 +18,7 @@ from tqc_jax.images.image import Image, by, count_labels
 from tqc_jax.images.preparing import mirrored, unmirrored
 from tqc_jax.images.reading import FORMATS, ImageLike, as_image, read_image
 from tqc_jax.study import Study
-from tqc_jax.text import read_lines
+from tqc_jax.text import beside, naming, read_lines
 
 Window = tuple[slice, ...]
 
@@ -133,8 +133,9 @@ def _files(path: Path) -> list[Path]:
         found = [p for p in path.iterdir() if p.suffix.lower() in FORMATS and p.name[0] != "."]
         found.sort(key=lambda p: (re.sub(r"\d+", lambda n: n[0].zfill(20), p.name), p.name))
     elif path.suffix.lower() in _LISTS:
-        lines = (line.strip().strip('"').replace("\\", "/") for line in read_lines(path))
-        found = [path.parent / Path(line).expanduser() for line in lines if line and line[0] != "#"]
+        with naming(path):
+            lines = [line.strip().strip('"') for line in read_lines(path)]
+        found = [beside(path, line) for line in lines if line and line[0] != "#"]
         if missing := [file for file in found if not file.is_file()]:
             raise InputError(f"{path} lists {missing[0]}, which is no file; give one path a line")
     else:
@@ -156,8 +157,8 @@ def _common_study(images: Iterable[Image], study: Study, whole: bool) -> Study:
     indexed = True
     for image in itertools.chain([first], images):
         # Even a cut must not mix slices with volumes.
-        shapes = [i.labels.shape if whole else np.equal(i.labels.shape, 1) for i in (image, first)]
-        if not np.array_equal(*shapes):
+        shapes = {tuple(n if whole else n > 1 for n in i.labels.shape) for i in (image, first)}
+        if len(shapes) > 1:
             raise InputError(
                 f"mixed shapes: {image.source} has {by(image.labels.shape)} voxels, "
                 f"but {first.source} has {by(first.labels.shape)}"

@@ -19,7 +19,7 @@ from tqc_jax.images.image import Image, by, count_labels
 _VIEW = np.array([[-0.57, -0.36], [0.82, -0.25], [0.0, 0.90]])
 _SHADE = (0.85, 0.68, 1.0)
 _MAX_SIDE = 80  # a finer grid is sampled, since its voxels would be a few pixels wide
-_COLOURS = to_rgba_array(["#c9d3dd", *(colormaps["tab10"]((i + 1) % 10) for i in range(10))])
+_COLOURS = np.r_[to_rgba_array("#c9d3dd"), colormaps["tab10"](np.arange(1, 11) % 10)]
 
 
 def phase_colours(phase: np.ndarray) -> np.ndarray:
@@ -71,7 +71,7 @@ def plot_image(image: Image, path: str | Path) -> None:
         phase = np.searchsorted(found, _sampled(image.labels))
         commonest = int(np.argmax(list(counts.values())))
         is_matrix = 0.5 < counts[found[commonest]] / image.labels.size < 1
-        draw_phases(view, phase, size / phase.shape, commonest if is_matrix else None)
+        draw_phases(view, phase, (size / phase.shape).tolist(), commonest if is_matrix else None)
     for normal, axes in slices.items():
         across, up = (axis for axis in range(3) if axis != normal)
         middle = image.labels.shape[normal] // 2
@@ -84,6 +84,7 @@ def plot_image(image: Image, path: str | Path) -> None:
             interpolation="nearest",
         )
         axes.set(xlabel="xyz"[across], ylabel="xyz"[up], title=f"{'xyz'[normal]} = {middle}")
+        axes.locator_params(integer=True)
     if len(found) <= len(_COLOURS):
         key = [
             Patch(color=colour, label=f"{label}: {voxels / image.labels.size:.1%}")

@@ -10,6 +10,7 @@ import numpy as np
 from tqc_jax.errors import InputError
 from tqc_jax.images.image import Image, as_labels, by, check_segmented, count_labels
 from tqc_jax.images.preparing import Crop, prepare
+from tqc_jax.text import naming
 
 ImageLike = Image | np.ndarray | str | Path
 
@@ -40,10 +41,8 @@ def read_image(
     per axis. `bin` merges blocks of that many voxels a side by majority. `mirror` doubles each
     axis by reflection, which makes any image periodic.
     """
-    try:
+    with naming(path):
         return prepare(_read(Path(path), array), crop, bin, mirror)
-    except InputError as error:
-        raise InputError(f"{path}: {error}") from None
 
 
 def as_image(image: ImageLike) -> Image:

@@ -9,6 +9,7 @@ import numpy as np
 
 from tqc_jax.abaqus import Keyword, read_keywords
 from tqc_jax.errors import InputError
+from tqc_jax.text import naming
 
 KG_M3_PER_T_MM3 = 1e12
 J_KG_PER_MJ_T = 1e-6
@@ -50,20 +51,17 @@ def read_card(path: str | Path, name: str | None = None, phase: str = "") -> dic
 
     The material is the one called `name`; without one, the deck's only one or the phase's namesake.
     """
-    materials = _materials(read_keywords(Path(path)))
-    wanted = (name or phase).upper()
-    if name is None and len(materials) == 1:
-        [wanted] = materials
-    if wanted not in materials:
-        raise InputError(
-            f"{path} has the materials {', '.join(materials)}; set material_name to one of them"
-            if materials
-            else f"{path} has no *MATERIAL"
-        )
-    try:
+    with naming(path):
+        materials = _materials(read_keywords(Path(path)))
+        wanted = (name or phase).upper()
+        if name is None and len(materials) == 1:
+            [wanted] = materials
+        if not materials:
+            raise InputError("there is no *MATERIAL")
+        if wanted not in materials:
+            raise InputError(f"the materials are {', '.join(materials)}; set material_name to one")
+    with naming(f"{path}, material {wanted}"):
         return _properties(materials[wanted])
-    except InputError as error:
-        raise InputError(f"{path}, material {wanted}: {error}") from None
 
 
 def _materials(deck: list[Keyword]) -> dict[str, list[Keyword]]:

@@ -111,7 +111,7 @@ def _grown(x: np.ndarray, y: np.ndarray, modulus: float, table: np.ndarray) -> n
         # The new row goes where moving the polyline, between the rows around it, gains the most.
         inside = x[(x > knots[0]) & (x < knots[-1]) & ~np.isin(x, knots)]
         places = np.r_[inside, (knots[0] + knots[1]) / 2]
-        after = np.searchsorted(knots, places)
+        after = knots.searchsorted(places).tolist()
         hats = np.array(
             [
                 np.interp(x, [knots[i - 1], place, knots[i]], [0, 1, 0])

@@ -9,13 +9,14 @@ from tqc_jax.errors import InputError
 from tqc_jax.materials.quantities import converted, quantity_of, words
 from tqc_jax.materials.sheet import Column, Sheet, read_sheet
 from tqc_jax.study import Table, check_hardening
+from tqc_jax.text import naming
 
 _TOTAL_STRAIN = "`tqc hardening FILE` turns a measured curve of total strain into a table"
 
 
 def read_hardening(path: str | Path, youngs_modulus_mpa: float | None = None) -> Table:
     """Rows of (true stress in MPa, plastic strain). The modulus helps to spot a total strain."""
-    try:
+    with naming(path):
         sheet = read_sheet(Path(path))
         stress, strain = _columns(sheet)
         if re.search(r"\b(total|eng|nominal)", words(f"{stress.heading} {strain.heading}")):
@@ -23,12 +24,10 @@ def read_hardening(path: str | Path, youngs_modulus_mpa: float | None = None) ->
         sheet.check_filled(stress, strain)
         rows = np.c_[converted(sheet, stress, "stress"), converted(sheet, strain, "strain")]
         return checked_table(rows, youngs_modulus_mpa)
-    except ValueError as error:
-        raise InputError(str(error) if str(path) in str(error) else f"{path}: {error}") from None
 
 
 def checked_table(rows: np.ndarray, youngs_modulus_mpa: float | None) -> Table:
-    """A valid table from an array (row, 2), or a `ValueError` that names the usual mistakes."""
+    """A valid table from an array (row, 2), or an error that names the usual mistakes."""
     stress, strain = rows.T
     if youngs_modulus_mpa and stress[0] >= youngs_modulus_mpa:
         raise InputError(
@@ -63,6 +62,8 @@ def _columns(sheet: Sheet) -> tuple[Column, Column]:
     stresses = [c for c in stresses if "true" in words(c.heading)] or stresses
     strains = [c for c in strains if re.search(r"\bpl|peeq", words(c.heading))] or strains
     if len(stresses) == len(strains) == 1:
+        if stresses[0].values[0] == 0 and strains[0].values[0] > 1:
+            raise InputError("the headings look swapped: the stress starts at 0, the strain not")
         return stresses[0], strains[0]
     # A column that never changes is a temperature, as in a *PLASTIC card.
     rest = sheet.columns[:2] + [c for c in sheet.columns[2:] if len(set(c.cells)) > 1]
@@ -71,7 +72,7 @@ def _columns(sheet: Sheet) -> tuple[Column, Column]:
             f"there are {len(sheet.columns)} columns of numbers; "
             "head one 'true stress' and one 'plastic strain'"
         )
-    if any(re.search(r"force|load|displ|\bk?n\b", words(c.heading)) for c in rest):
-        raise InputError("the columns must be a stress and a strain, not force and displacement")
+    if any(re.search(r"force|load|displ|time|\bk?n\b", words(c.heading)) for c in rest):
+        raise InputError("the columns must be a stress and a strain, not force, travel or time")
     strain, stress = sorted(rest, key=lambda c: (abs(c.values[0]), np.nanmax(c.values)))
     return stress, strain

@@ -13,9 +13,9 @@ from tqc_jax.errors import InputError
 from tqc_jax.text import read_lines
 
 _SEPARATORS = "\t;| ,"  # on a tie the comma loses, since it may be a decimal mark
-_COMMENT = ("#", "**", "//")
+_COMMENT = re.compile(r"\*\*|//|#(?!N/A|[A-Z/0]+[!?])")  # but not a spreadsheet's #DIV/0!
 _NUMBER = re.compile(
-    r"(?P<digits>[-+]?(?:\d+(?:[ '’]\d{3})*[\d.,]*|[.,]\d+))(?:[de](?P<power>[-+]?\d+))?"
+    r"(?P<digits>[-+]?(?:\d+(?:[ '’]\d{3})*(?:[.,]\d+)*\.?|[.,]\d+))(?:[de](?P<power>[-+]?\d+))?"
     r" ?(?P<unit>%|[kmg]?pa)?",
     re.IGNORECASE,
 )
@@ -24,8 +24,12 @@ _STYLES = {
     mark: re.compile(rf"[-+]?(\d*|[1-9]\d{{0,2}}(\{other}\d{{3}})+)(\{mark}\d*)?")
     for mark, other in (".,", ",.")
 }
-_QUANTITY = re.compile(r"stress|strain|sig|eps|[σε]|peeq|spannung|dehnung|pa\b", re.IGNORECASE)
-_SUMMARY = re.compile(r"(total|sum|mean|average|max|min)\b", re.IGNORECASE)
+_QUANTITY = re.compile(
+    r"stress|strain|sig|eps|[σε]|peeq|spannung|dehnung|contrainte|elong|force|time|true"
+    r"|pa\b|(%|\bk?n)\W?$",
+    re.IGNORECASE,
+)
+_SUMMARY = re.compile(r" *(total|sum|mean|average|max|min)\b", re.IGNORECASE)
 
 
 class Column(NamedTuple):
@@ -57,7 +61,7 @@ def read_sheet(path: Path) -> Sheet:
     numeric = {
         line: at
         for line, row in rows.items()
-        if (at := _numeric(row)) and not _is_remark(row) and not any(map(_SUMMARY.match, row))
+        if (at := _numeric(row)) and not _is_remark(row) and not _SUMMARY.match(" ".join(row))
     }
     layouts = Counter(at for at in numeric.values() if len(at) > 1)
     if not layouts:
@@ -65,8 +69,12 @@ def read_sheet(path: Path) -> Sheet:
     usual = layouts.most_common(1)[0][0]
     full = [line for line, at in numeric.items() if set(usual) <= set(at)]
     heading_at = max((n for n in range(1, full[0]) if _is_heading(rows[n], usual)), default=0)
-    # A row with a gap counts if it stands under the header, or begins with a number.
-    first = min((n for n in numeric if n > heading_at and usual[0] in numeric[n]), default=full[0])
+    # A row with a bad cell is refused later; but without a header, "Batch, 3" is a title.
+    first = min(
+        n
+        for n in numeric
+        if n > heading_at and (heading_at or n >= full[0] or not _is_title(rows[n]))
+    )
     last = max(n for n, at in numeric.items() if n <= full[-1] or set(at) & set(usual[:2]))
     body = {n: rows[n] for n in range(first, last + 1) if any(rows[n]) and not _is_remark(rows[n])}
 
@@ -118,7 +126,11 @@ def _fit(lines: list[str], separator: str) -> tuple[int, int]:
 
 
 def _is_remark(row: list[str]) -> bool:
-    return bool(row) and row[0].startswith(_COMMENT)
+    return bool(row and _COMMENT.match(row[0]))
+
+
+def _is_title(row: list[str]) -> bool:
+    return bool(re.match(r"(?!(nan?|n/a|inf\w*)$)[^\W\d]", row[0], re.IGNORECASE))
 
 
 def _is_heading(row: list[str], columns: tuple[int, ...], units: bool = False) -> bool:

@@ -11,6 +11,7 @@ from tqc_jax.materials.fitting import PROOF_STRAIN, elastic_line, fit_table, res
 from tqc_jax.materials.quantities import converted, quantity_of, words
 from tqc_jax.materials.sheet import Column, Sheet, read_sheet
 from tqc_jax.study import Table
+from tqc_jax.text import naming
 
 
 class Fit(NamedTuple):
@@ -73,7 +74,7 @@ def fit_hardening(
     By default the headings tell the columns, and whether they are true or engineering values, and
     the modulus is measured. A column is given by its heading, or by its number from 1.
     """
-    try:
+    with naming(path):
         sheet = read_sheet(Path(path))
         columns = _columns(sheet, strain_column, stress_column)
         strain, stress = _curve(sheet, *columns)
@@ -82,8 +83,6 @@ def fit_hardening(
         stress = stress * np.exp(strain) if eng_stress else stress
         modulus, slack = elastic_line(strain, stress, youngs_modulus_mpa)
         table, fitted = fit_table(strain - slack, stress, modulus)
-    except InputError as error:
-        raise InputError(str(error) if str(path) in str(error) else f"{path}: {error}") from None
     return Fit(table, modulus, eng_strain or eng_stress, strain - slack, stress, fitted)
 
 

@@ -10,7 +10,7 @@ import numpy as np
 from tqc_jax.abaqus import Keyword, read_keywords
 from tqc_jax.errors import InputError
 from tqc_jax.images.formats import in_mm
-from tqc_jax.images.image import MAX_VOXELS, Image, Size, check_size, listed
+from tqc_jax.images.image import Image, Size, check_size, listed
 
 # Element family → its nodes and, among them, its corners.
 _BRICKS = {"C3D8": (8, 8), "C3D20": (20, 8), "CPE4": (4, 4), "CPS4": (4, 4)}
@@ -24,9 +24,8 @@ def read(path: Path, array: str | None) -> Image:
     part = _meshed_part(read_keywords(path))
     elements = np.concatenate([_elements(k) for k in part if _is_solid(k)])
     elements = elements[np.argsort(elements[:, 0])]
-    nodes = np.concatenate([_nodes(k) for k in part if k.name == "NODE" and k.lines] or [[[0] * 4]])
-    nodes = nodes[np.argsort(nodes[:, 0])]
-    voxels, size = _grid(nodes[:, 1:], _rows(nodes[:, 0], elements[:, 1:], "node"))
+    numbers = elements[:, 0].copy()
+    voxels, size = _grid(*_corners(part, elements[:, 1:]))
 
     shape = voxels.max(0) + 1
     check_size(shape.tolist())
@@ -38,11 +37,11 @@ def read(path: Path, array: str | None) -> Image:
             f"{shape.prod()} voxels have no element; if they are pores, name the solid element "
             "sets with --array, and the rest gets label 0"
         )
-    groups = _groups(part, elements[:, 0], array)
+    groups = _groups(part, numbers, array)
     names = dict(zip(_numbers(list(groups), lowest=1 if array else 0), groups, strict=True))
     labels = np.full(shape, -1, np.int32)
     for label, name in names.items():
-        at = tuple(voxels[_rows(elements[:, 0], groups[name], "element")].T)
+        at = tuple(voxels[np.searchsorted(numbers, groups[name])].T)
         if (labels[at] >= 0).any():
             raise InputError(f"{name} overlaps another set; --array picks: {listed(list(groups))}")
         labels[at] = label
@@ -86,7 +85,9 @@ def _meshed_part(deck: list[Keyword]) -> list[Keyword]:
 
 
 def _is_solid(keyword: Keyword) -> bool:
-    return keyword.name == "ELEMENT" and bool(_SOLID.search(keyword.option("TYPE")))
+    return keyword.name == "ELEMENT" and bool(
+        keyword.lines and _SOLID.search(keyword.option("TYPE"))
+    )
 
 
 def _fields(lines: list[str]) -> list[str]:
@@ -111,12 +112,18 @@ def _elements(keyword: Keyword) -> np.ndarray:
     return numbers.reshape(-1, 1 + nodes)[:, : 1 + corners]
 
 
-def _rows(defined: np.ndarray, wanted: np.ndarray, kind: str) -> np.ndarray:
-    """Where some numbers stand among the sorted ones that the deck defines."""
-    rows = np.searchsorted(defined, wanted).clip(max=len(defined) - 1)
-    if (missing := wanted[defined[rows] != wanted]).size:
-        raise InputError(f"{kind} {missing[0]} is used but not defined")
-    return rows
+def _corners(part: list[Keyword], numbers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The coordinates of all nodes, and the rows among them of the nodes with some numbers."""
+    blocks = [_nodes(k) for k in part if k.name == "NODE" and k.lines]
+    if not blocks:
+        raise InputError("the deck has no nodes, or the file that holds them is missing")
+    nodes = np.concatenate(blocks)
+    nodes = nodes[np.argsort(nodes[:, 0])]
+    defined = nodes[:, 0].astype(np.int64)
+    rows = np.searchsorted(defined, numbers).clip(max=len(defined) - 1)
+    if (missing := numbers[defined[rows] != numbers]).size:
+        raise InputError(f"node {missing[0]} is used but not defined")
+    return nodes[:, 1:], rows
 
 
 def _grid(points: np.ndarray, corners: np.ndarray) -> tuple[np.ndarray, Size]:
@@ -139,7 +146,8 @@ def _grid(points: np.ndarray, corners: np.ndarray) -> tuple[np.ndarray, Size]:
     return voxels, in_mm([*edges, edges[0]][:3], None)
 
 
-def _element_sets(part: list[Keyword]) -> Sets:
+def _element_sets(part: list[Keyword], elements: np.ndarray) -> Sets:
+    """The solid elements of each set, given the sorted numbers of all."""
     pieces: dict[str, list[np.ndarray]] = defaultdict(list)
     for keyword in part:
         name = keyword.option("ELSET")
@@ -148,17 +156,20 @@ def _element_sets(part: list[Keyword]) -> Sets:
         elif keyword.name == "ELSET" and "GENERATE" in keyword.options:
             for line in keyword.lines:
                 first, last, step = map(int, [*_fields([line]), "1"][:3])
-                pieces[name].append(np.arange(first, min(last, MAX_VOXELS) + 1, step))
+                between = elements[slice(*np.searchsorted(elements, [first, last + 1]))]
+                pieces[name].append(between[(between - first) % step == 0])
         elif keyword.name == "ELSET":
             fields = [f.strip(' \t"').upper() for line in keyword.lines for f in line.split(",")]
             nested = [piece for field in fields for piece in pieces.get(field, ())]
-            pieces[name] += [np.array([f for f in fields if f.isdigit()], np.int64), *nested]
+            numbers = np.array([field for field in fields if field.isdigit()], np.int64)
+            known = elements.take(np.searchsorted(elements, numbers), mode="clip") == numbers
+            pieces[name] += [numbers[known], *nested]
     return {name: np.unique(np.concatenate(own)) for name, own in pieces.items()}
 
 
 def _groups(part: list[Keyword], elements: np.ndarray, patterns: str | None) -> Sets:
     """The elements of each label: the sets asked for, else the materials, else all sets."""
-    sets = {name: own for name, own in _element_sets(part).items() if own.size}
+    sets = {name: own for name, own in _element_sets(part, elements).items() if own.size}
     if patterns is not None:
         matches = [fnmatch.filter(sets, p.strip().upper()) for p in patterns.split(",")]
         if not all(matches):

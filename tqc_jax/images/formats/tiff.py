@@ -17,7 +17,7 @@ from tqc_jax.images.image import Image, Size, check_size
 
 def read(path: Path, array: str | None) -> Image:
     with _raising(), tifffile.TiffFile(path) as file:
-        series = file.series
+        series = list(file.series)
         # A stack that was written page by page has a series for each.
         one_stack = all(s.axes.strip("S") == "YX" and s.shape == series[0].shape for s in series)
         name = None

@@ -55,21 +55,24 @@ def write(path: Path, labels: np.ndarray, voxel_size_mm: Size) -> None:
 
 
 def _load(path: Path) -> vtkImageData:
-    reader: vtkXMLImageDataReader | vtkStructuredPointsReader
-    if path.suffix.lower() == ".vti":
-        reader = vtkXMLImageDataReader()
-    else:
-        reader = vtkStructuredPointsReader()
-        reader.ReadAllScalarsOn()
-        reader.ReadAllColorScalarsOn()
-        reader.ReadAllFieldsOn()
+    is_xml = path.suffix.lower() == ".vti"
+    reader = vtkXMLImageDataReader() if is_xml else vtkStructuredPointsReader()
     reader.SetFileName(str(path))
     with _raising():
+        if isinstance(reader, vtkStructuredPointsReader):
+            if reader.IsFileValid("structured_points") == 0 and reader.GetHeader():
+                raise InputError("the file is truncated, or no regular grid (STRUCTURED_POINTS)")
+            reader.ReadAllScalarsOn()
+            reader.ReadAllColorScalarsOn()
+            reader.ReadAllFieldsOn()
         reader.UpdateInformation()
     extent = reader.GetOutputInformation(0).Get(vtkStreamingDemandDrivenPipeline.WHOLE_EXTENT())
-    if extent is None:
-        raise InputError("the file holds no regular grid: only STRUCTURED_POINTS can be read")
     check_size(np.maximum(np.subtract(extent[1::2], extent[::2]), 1).tolist())
+    # VTK reads raw appended data past the end of the file without a word.
+    with path.open("rb") as file:
+        file.seek(max(path.stat().st_size - 200, 0))
+        if is_xml and b"</VTKFile>" not in file.read():
+            raise InputError("the file is truncated: it does not end in </VTKFile>")
     with _raising():
         reader.Update()
     return reader.GetOutput()

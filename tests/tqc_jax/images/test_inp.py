@@ -1,0 +1,103 @@
+import numpy as np
+import pytest
+
+from tqc_jax import InputError, read_image
+
+SIZE = (0.5, 0.8, 2.0)
+CORNERS = [(0, 0, 0), (1, 0, 0), (1, 1, 0), (0, 1, 0), (0, 0, 1), (1, 0, 1), (1, 1, 1), (0, 1, 1)]
+SECTIONS = (
+    "*Solid Section, elset=MATRIX,\n material=Steel\n,\n"
+    '*solid section, elset="hard, bits", material=Carbide\n,\n'
+)
+
+
+def deck(labels, sections=SECTIONS, instance="", element="C3D8R"):
+    """A deck in the manner of Abaqus/CAE, with shuffled numbers. Label 0 has no elements."""
+    rng = np.random.default_rng(0)
+    grid = np.add(labels.shape, 1)
+    nodes = 1 + 2 * rng.permutation(grid.prod()).reshape(grid)
+    elements = 1 + rng.permutation(labels.size).reshape(labels.shape)
+    lines = ["*Heading", "** a comment", "*Part, name=Cell", "*Node"]
+    for at, number in np.ndenumerate(nodes):
+        lines.append(f"{number:7}, " + ", ".join(f"{x:.7g}" for x in np.multiply(at, SIZE) - 3))
+    lines.append(f"*element, type={element}")
+    for at in np.argwhere(labels):
+        own = [str(nodes[tuple(at + corner)]) for corner in CORNERS]
+        lines += [f"{elements[tuple(at)]}, {', '.join(own[:5])},", ", ".join(own[5:])]
+    for name, label in (("first", 1), ('"Hard, bits"', 2)):
+        lines += [f"*Elset, elset={name}", *(f"{n}," for n in elements[labels == label])]
+    lines += ["*Elset, elset=_Picked, internal, generate", f"1, {labels.size}, 1"]
+    if sections:
+        lines += ["*Elset, elset=Matrix", "FIRST", sections]
+    lines += ["*End Part", "*Assembly, name=A", "*Instance, name=Cell-1, part=Cell", instance]
+    lines += ["*End Instance", "*Node", "1, 99., 99., 99.", "*End Assembly", "*Include, input=gone"]
+    return "\n".join(lines)
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(text, array=None):
+        (tmp_path / "a.inp").write_text(text)
+        return read_image(tmp_path / "a.inp", array)
+
+    return read
+
+
+@pytest.mark.parametrize("sections", [SECTIONS, ""])
+def test_labels_come_from_sections_or_else_sets(read, labels, sections):
+    image = read(deck(labels, sections, instance="1., 2., 3."))
+    assert np.array_equal(image.labels, labels)
+    assert image.voxel_size_mm == SIZE
+    assert image.names[1] == ("STEEL" if sections else "FIRST")
+
+
+def test_numbered_materials_keep_their_numbers(read, labels):
+    image = read(deck(labels).replace("Steel", "Grain12_mat").replace("Carbide", "Grain3_mat"))
+    assert np.array_equal(image.labels, np.where(labels == 1, 12, 3))
+
+
+def test_includes_are_followed(read, tmp_path, labels):
+    before, rest = deck(labels).split("*Node\n", 1)
+    nodes, after = rest.split("*element", 1)
+    (tmp_path / "nodes.txt").write_text(nodes)
+    image = read(f"{before}*Node\n*INCLUDE, INPUT=nodes.txt\n*element{after}")
+    assert np.array_equal(image.labels, labels)
+
+
+def test_a_plane_mesh_is_a_slice(read):
+    nodes = "".join(f"{1 + i + 3 * j}, {i}, {2 * j}\n" for j in range(2) for i in range(3))
+    sets = "*ELEMENT,TYPE=CPE4R,ELSET=A\n1,1,2,5,4\n*ELEMENT,TYPE=CPE4R,ELSET=B\n2,2,3,6,5\n"
+    image = read(f"*NODE\n{nodes}{sets}")
+    assert (image.labels.tolist(), image.voxel_size_mm) == ([[[1]], [[2]]], (1, 2, 1))
+
+
+def test_missing_elements_are_pores_only_on_request(read, labels):
+    labels[2, 2:4, 3] = 0
+    with pytest.raises(InputError, match="2 of 210 voxels have no element"):
+        read(deck(labels))
+    assert np.array_equal(read(deck(labels), "first,hard*").labels, labels)
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "cause"),
+    [
+        (", -2.5, -2.2, -1\n", ", -2.45, -2.2, -1\n", "no regular grid.*along x"),
+        (", -3, 11\n", ", -3, 12\n", "no regular grid.*along z"),
+        ("C3D8R", "C3D4", "C3D4"),
+        ("part=Cell\n", "part=Cell\n0,0,0\n0,0,0,0,0,1,90\n", "rotated"),
+        ("*End Instance", "*End Instance\n*Instance, name=B, part=Cell\n*End Instance", "several"),
+        ("*Solid Section, elset=MATRIX,", "*Orientation,", "in no section"),
+        ("*Include, input=gone", "*Include, input=a.inp", "includes itself"),
+    ],
+)
+def test_other_meshes_are_refused(read, labels, old, new, cause):
+    assert old in deck(labels)
+    with pytest.raises(InputError, match=cause):
+        read(deck(labels).replace(old, new))
+
+
+def test_a_truncated_deck_is_refused(read, labels):
+    text = deck(labels).replace("*Part, name=Cell\n", "").split("*Elset, elset=_Picked")[0]
+    for length in range(0, len(text) - 10, len(text) // 25):
+        with pytest.raises(InputError):
+            read(text[:length])

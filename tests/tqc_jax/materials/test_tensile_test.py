@@ -1,0 +1,102 @@
+import numpy as np
+import pytest
+
+import tqc_jax
+from tqc_jax import InputError, fit_hardening
+
+MODULUS = 200_000
+LAWS = {
+    "power": lambda p: 900 * (0.004 + p) ** 0.22,
+    "plateau": lambda p: 330 + 260 * (1 - np.exp(-np.maximum(p - 0.018, 0) / 0.06)),
+}
+
+
+def specimen(law="power", noise=0.0):
+    """Engineering strain and stress past necking, and the true curve from yield to necking."""
+    plastic = np.r_[0, np.geomspace(1e-6, 0.5, 2000)]
+    stress = LAWS[law](plastic)
+    strain = plastic + stress / MODULUS
+    neck = np.argmax(stress * np.exp(-strain))
+    total = 1.4 * strain[neck] * np.linspace(0, 1, 600) ** 2
+    load = np.interp(total, np.r_[0, strain], np.r_[0, stress]) * np.exp(-total)
+    load *= 1 - 1.5 * np.maximum(total / strain[neck] - 1, 0) ** 2
+    load *= 1 + noise * np.random.default_rng(0).normal(size=len(load))
+    return np.expm1(total), load, strain[:neck], stress[:neck]
+
+
+@pytest.fixture
+def save(tmp_path):
+    def save(header, *columns):
+        np.savetxt(tmp_path / "test.csv", np.c_[columns], delimiter=",", header=header, comments="")
+        return tmp_path / "test.csv"
+
+    return save
+
+
+@pytest.mark.parametrize("law", LAWS)
+@pytest.mark.parametrize("kind", ["true", "engineering", "unheaded"])
+def test_a_short_rising_table_follows_a_noisy_curve_to_necking(save, law, kind):
+    e, s, strain, stress = specimen(law, noise=0.005)
+    path = {
+        "true": lambda: save("Sigma_true,Time[s],e_true", s * (1 + e), 50 * e, np.log1p(e)),
+        "engineering": lambda: save("Force (kN),Eng. strain (%),Stress (GPa)", s, 100 * e, s / 1e3),
+        "unheaded": lambda: save("", e + 3e-4, s),  # with slack in the grips
+    }[kind]()
+    fit = fit_hardening(path)
+    assert fit.youngs_modulus_mpa == pytest.approx(MODULUS, rel=0.02)
+    assert len(fit.hardening) <= 20
+    assert (np.diff(fit.hardening, axis=0) > 0).all()
+    assert fit.response(strain) == pytest.approx(stress, rel=0.02)
+    assert fit.hardening[-1][1] == pytest.approx(strain[-1], rel=0.1)
+
+
+def test_the_solver_reproduces_the_curve_from_the_commands_table(tqc, save, tmp_path):
+    e, s, strain, stress = specimen("plateau", noise=0.005)
+    test = save("nominal strain,nominal stress", e, s)
+    result = tqc("hardening", test, "--out", tmp_path / "table.csv", "--plot", tmp_path / "fit.png")
+    assert result.stdout == (tmp_path / "table.csv").read_text()
+    assert (tmp_path / "fit.png").read_bytes().startswith(b"\x89PNG")
+    (tmp_path / "study.toml").write_text(
+        f"[load]\nstrain = {strain[-1]}\nincrements = 60\n[[phase]]\nhardening = 'table.csv'\n"
+        f"youngs_modulus_mpa = {MODULUS}\npoisson_ratio = 0.3\n"
+        "density_kg_m3 = 7850\nspecific_heat_j_kg_k = 460"
+    )
+    study = tqc_jax.load_study(tmp_path / "study.toml")
+    point = tqc_jax.solve(np.zeros((1, 1, 1), int), study, engine="jax")
+    assert point.stress_mpa == pytest.approx(np.interp(point.strain, strain, stress), rel=0.02)
+
+
+def test_the_command_never_replaces_the_measurement(tqc, save):
+    test = save("", *specimen()[:2])
+    before = test.read_bytes()
+    assert tqc("hardening", test, "--out", test, "--force").exit_code == 2
+    assert test.read_bytes() == before
+
+
+def test_unloading_and_fracture_are_ignored(save):
+    e, s, strain, stress = specimen()
+    drop = s[300] * np.r_[np.linspace(0, 0.9, 30), np.linspace(0.9, 0, 30)]
+    e = np.r_[e[:301], e[300] - drop / MODULUS, e[301:], e[-1], 0]
+    s = np.r_[s[:301], s[300] - drop, s[301:], 3, -1]
+    assert fit_hardening(save("", e, s)).response(strain) == pytest.approx(stress, rel=0.02)
+
+
+def test_what_the_file_leaves_open_is_asked_for(save):
+    e, s = (values[:300] for values in specimen()[:2])
+    with pytest.raises(InputError, match="--true or --engineering"):
+        fit_hardening(save("strain,stress", e, s))
+    path = save("strain A,strain B,stress", 2 * e, e, s)
+    with pytest.raises(InputError, match="--strain-column picks: 1 strain A, 2 strain B"):
+        fit_hardening(path, engineering=True)
+    fit = fit_hardening(path, engineering=True, strain_column="2")
+    assert fit.youngs_modulus_mpa == pytest.approx(MODULUS, rel=0.01)
+
+
+@pytest.mark.parametrize(
+    ("points", "scale", "cause"),
+    [(30, 1, "before it clearly yields"), (100, 100, "percent"), (600, -1, "tension"), (3, 1, "4")],
+)
+def test_a_curve_that_cannot_be_fitted_is_refused(save, points, scale, cause):
+    e, s = (values[:points] for values in specimen()[:2])
+    with pytest.raises(InputError, match=cause):
+        fit_hardening(save("true strain,true stress (MPa)", scale * e, s))
