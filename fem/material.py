@@ -85,33 +85,39 @@ def without_yield(tables: Tables) -> Tables:
     return tables._replace(yield_stress=tables.yield_stress * 0 + _NEVER)
 
 
-def return_map(
-    tables: Tables, phase: jax.Array, state: State, deviatoric: jax.Array, volumetric: jax.Array
-) -> tuple[State, Tangent, jax.Array]:
-    """The state after a strain increment, the consistent tangent there, and the mean of σy·Δp.
+def radial_return(
+    tables: Tables, phase: jax.Array, q: jax.Array, p: jax.Array
+) -> tuple[jax.Array, jax.Array, jax.Array]:
+    """Δp, and where it is positive σy and H = dσy/dp at p + Δp, for trial von Mises stresses q.
 
-    Δp solves q − 3μΔp = σy(p + Δp) for the trial von Mises stress q. As 3μp + σy(p) rises with p,
-    comparing it with q + 3μp gives the segment on which the return ends, however many it crosses.
+    Δp solves q − 3μΔp = σy(p + Δp). As 3μp + σy(p) rises with p, comparing it with q + 3μp gives
+    the segment on which the return ends, however many it crosses.
     """
-    μ, bulk = _at(tables.shear_modulus, phase), 3 * _at(tables.bulk_modulus, phase)
-    deviator, pressure = split(state.stress)
-    p = state.plastic_strain
-    trial = deviator + 2 * μ * deviatoric
-    q = von_mises(trial)
-
+    μ = _at(tables.shear_modulus, phase)
     knots = 3 * tables.shear_modulus[:, None] * tables.plastic_strain + tables.yield_stress
     intercept = tables.yield_stress - tables.slope * tables.plastic_strain
     σ0, H = _on_segment(knots, phase, q + 3 * μ * p, intercept, tables.slope)
     excess = q - σ0 - H * p
-    flows = excess > 0
-    Δp = jnp.where(flows, excess / (3 * μ + H), 0)
-    σy = σ0 + H * (p + Δp)
-    θ = jnp.where(flows, σy / q, 1)
+    Δp = jnp.where(excess > 0, excess / (3 * μ + H), 0)
+    return Δp, σ0 + H * (p + Δp), H
 
+
+def return_map(
+    tables: Tables, phase: jax.Array, state: State, deviatoric: jax.Array, volumetric: jax.Array
+) -> tuple[State, Tangent, jax.Array]:
+    """The state after a strain increment, the consistent tangent there, and the mean of σy·Δp."""
+    μ, bulk = _at(tables.shear_modulus, phase), 3 * _at(tables.bulk_modulus, phase)
+    deviator, pressure = split(state.stress)
+    trial = deviator + 2 * μ * deviatoric
+    q = von_mises(trial)
+    Δp, σy, H = radial_return(tables, phase, q, state.plastic_strain)
+    θ = jnp.where(Δp > 0, σy / q, 1)
     stress = join(θ * trial, pressure + bulk * volumetric)
+
     along_flow = jnp.maximum(H / (3 * μ + H), _LEAST_HARDENING)
-    softening = jnp.where(flows, 3 * μ * (θ - along_flow) / σy**2, 0)
-    return State(stress, p + Δp), Tangent(stress, 2 * μ * θ, softening, bulk), jnp.mean(σy * Δp)
+    softening = jnp.where(Δp > 0, 3 * μ * (θ - along_flow) / σy**2, 0)
+    tangent = Tangent(stress, 2 * μ * θ, softening, bulk)
+    return State(stress, state.plastic_strain + Δp), tangent, jnp.mean(σy * Δp)
 
 
 def tangent_action(tangent: Tangent, deviatoric: jax.Array, volumetric: jax.Array) -> jax.Array:

@@ -1,12 +1,25 @@
+import contextlib
+import json
+import os
+import signal
 import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 from click.testing import CliRunner
 from hypothesis import settings
 
+import tqc_jax
 from tqc_jax.cli import main
+
+ROOT = Path(__file__).parents[1]
+CASES = ROOT / "tests" / "reference-cases"
+
+# Tests and the processes that they start share compiled code, apart from the user's own.
+os.environ["XDG_CACHE_HOME"] = str(ROOT / ".pytest_cache" / "user")
+tqc_jax.cache_compiled_code()
 
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=20, database=None)
 settings.load_profile("quick")
@@ -31,4 +44,28 @@ def start_tqc():
 
     yield start
     for process in started:
-        process.kill()
+        with contextlib.suppress(ProcessLookupError):
+            os.killpg(process.pid, signal.SIGKILL)
+
+
+@pytest.fixture
+def reference_case():
+    """The image, the study and the expected curves of a folder under reference-cases."""
+    return lambda name: (
+        np.load(CASES / name / "image.npy"),
+        tqc_jax.load_study(CASES / name / "study.toml"),
+        json.loads((CASES / name / "expected.json").read_text()),
+    )
+
+
+@pytest.fixture(scope="session")
+def published():
+    return ROOT / "experiments" / "published"
+
+
+@pytest.fixture(scope="session")
+def tiny_dataset(tmp_path_factory):
+    """24 solved RVEs of the paper's study on an 8×6×5 grid. Tests copy it before they change it."""
+    study = tqc_jax.load_study("paper").replace(microstructure={"shape": [8, 6, 5]})
+    folder = tmp_path_factory.mktemp("tiny") / "dataset"
+    return tqc_jax.make_dataset(folder, study, count=24, engine="jax", workers=1).path

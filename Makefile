@@ -1,0 +1,65 @@
+# Every target builds the environment first. It needs python3, make and a C compiler.
+BIN := .venv/bin
+TOOLS := $(CURDIR)/.tools
+CONDA_ENV := $(TOOLS)/bootstrap/bin/python tools/conda_env.py
+COMMA := ,
+EXTRAS := dev$(if $(CUDA),$(COMMA)cuda)
+ENV := .venv/.installed$(if $(CUDA),-cuda)
+COUNT ?= 3474
+CNNS := cnn1 cnn2 cnn3 cnn4 cnn5 cnn6
+MODELS := $(CNNS) mean fraction two-point periodic
+
+.PHONY: env demo dataset test lint wheel-check bench reproduce
+.DELETE_ON_ERROR:
+
+env: $(ENV)
+
+demo: $(ENV)
+	$(BIN)/python experiments/demo.py
+
+dataset: $(ENV)
+	$(BIN)/tqc dataset data/paper --study paper --engine dolfinx --count $(COUNT)
+
+test: $(ENV) $(TOOLS)/calculix/.installed
+	PATH="$$PATH:$(TOOLS)/calculix/bin" $(BIN)/pytest -n auto --maxprocesses 4 --dist worksteal
+
+lint: $(ENV) $(TOOLS)/actionlint/.installed
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(TOOLS)/actionlint/bin/actionlint
+
+wheel-check: $(ENV)
+	tools/check_install.sh wheel
+
+bench: $(ENV) $(TOOLS)/fans/.installed
+	PATH="$$PATH:$(TOOLS)/fans/bin" $(BIN)/python experiments/bench_solver.py
+	$(BIN)/python experiments/bench_cnn.py
+
+# Each step continues where it stopped, and does nothing once it is finished.
+reproduce: dataset
+	set -e; for model in $(MODELS); do $(BIN)/tqc train $$model data/paper --out runs/$$model; done
+	$(BIN)/tqc report $(addprefix runs/,$(MODELS)) --out runs/report
+
+$(ENV): $(TOOLS)/dolfinx/.installed pyproject.toml constraints.txt
+	$(TOOLS)/dolfinx/bin/python -m venv --system-site-packages .venv
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[$(EXTRAS)]'
+	$(BIN)/python -m compileall -q fem tqc_jax
+	touch $@
+
+$(TOOLS)/dolfinx/.installed: environment.yml | $(TOOLS)/bootstrap/.installed
+	$(CONDA_ENV) $(@D) environment.yml
+	$(@D)/bin/python -W ignore -m compileall -qq -j0 -x /test $(@D)/lib/python3.12
+	touch $@
+
+$(TOOLS)/fans/.installed: SPEC := fans 0.6.2.*
+$(TOOLS)/calculix/.installed: SPEC := calculix 2.23.*
+$(TOOLS)/actionlint/.installed: SPEC := actionlint
+$(TOOLS)/%/.installed: | $(TOOLS)/bootstrap/.installed
+	$(CONDA_ENV) $(@D) '$(SPEC)'
+	touch $@
+
+$(TOOLS)/bootstrap/.installed:
+	python3 -m venv $(@D)
+	$(@D)/bin/pip install --quiet --constraint constraints.txt py-rattler pyyaml
+	touch $@
