@@ -9,6 +9,7 @@ from typing import Any
 
 import jax
 import numpy as np
+import optax
 from jax import Array
 
 import tqc_jax
@@ -16,10 +17,10 @@ from tqc_jax.learning import loop
 from tqc_jax.learning.cnn.network import ConvNet
 from tqc_jax.learning.cnn.specs import SPECS
 from tqc_jax.learning.cnn.surrogate import OPTIMIZERS
-from tqc_jax.learning.parallel import AXIS, batched, on_devices
+from tqc_jax.learning.parallel import AXIS, batched, batches, on_devices
 
 BATCH, OUTPUTS, RVES = 32, 12, 348
-FAST_STEPS, STOCK_STEPS = 10, 1  # in one call of the training loop
+EPOCH_STEPS = 10
 
 
 def warm_seconds(function: Callable[[], Any], repeats: int) -> float:
@@ -27,8 +28,8 @@ def warm_seconds(function: Callable[[], Any], repeats: int) -> float:
     return min(timeit.repeat(function, number=1, repeat=repeats))
 
 
-def step_seconds(network: ConvNet, variables: Any, images: np.ndarray, repeats: int) -> float:
-    """Forward, backward and update of one batch, in the training loop's own pmap over `images`."""
+def training(network: ConvNet, variables: Any, images: np.ndarray) -> tuple[loop.Task, Any]:
+    """A task whose targets are the images' means, and its first state."""
 
     def loss(params: Any, x: Array, weight: Array, key: Array) -> tuple[Array, Array]:
         y, _ = network.apply(
@@ -39,14 +40,34 @@ def step_seconds(network: ConvNet, variables: Any, images: np.ndarray, repeats: 
 
     params, optimizer = variables["params"], OPTIMIZERS[network.spec.optimizer](2.5e-4)
     task = loop.Task(params, optimizer, images, loss, lambda params: loop.Validation(params, 0, 0))
+    return task, on_devices({"params": params, "optimizer": jax.jit(optimizer.init)(params)})
+
+
+def fast_step_seconds(task: loop.Task, state: Any) -> float:
+    """The mean step of an epoch of the real training loop."""
     run_epoch = loop.epoch_function(task, BATCH)
-    state = on_devices({"params": params, "optimizer": jax.jit(optimizer.init)(params)})
 
     def epoch() -> None:
         nonlocal state
         state, _ = run_epoch(state, np.random.default_rng(0))
 
-    return warm_seconds(epoch, repeats) / (len(images) // BATCH)
+    return warm_seconds(epoch, 2) / (len(task.data) // BATCH)
+
+
+def stock_step_seconds(task: loop.Task, state: Any) -> float:
+    """One step on its own: inside the loop's scan, a CPU takes twice as long for stock layers."""
+
+    @partial(jax.pmap, axis_name=AXIS, in_axes=(None, 0, 0), out_axes=None)
+    def step(state: Any, x: Array, weight: Array) -> Any:
+        def loss(params: Any) -> Array:
+            return weight @ task.loss(params, x, weight, jax.random.key(0))[0] / BATCH
+
+        gradient = jax.lax.psum(jax.grad(loss)(state["params"]), AXIS)
+        updates, optimizer = task.optimizer.update(gradient, state["optimizer"])
+        return optax.apply_updates(state["params"], updates), optimizer
+
+    (rows,), (weight,) = batches(np.arange(BATCH), BATCH)
+    return warm_seconds(lambda: jax.block_until_ready(step(state, task.data[rows], weight)), 1)
 
 
 def prediction_seconds(network: ConvNet, variables: Any, images: np.ndarray) -> float:
@@ -67,14 +88,14 @@ def main() -> None:
     for name, spec in SPECS.items():
         network = ConvNet(spec, OUTPUTS, axis_name=AXIS, fast=True)
         variables = jax.jit(partial(network.init, train=False))(jax.random.key(0), images[:1])
-        step = step_seconds(network, variables, images[: FAST_STEPS * BATCH], 2)
+        step = fast_step_seconds(*training(network, variables, images[: EPOCH_STEPS * BATCH]))
         results[name] = network, variables, step, prediction_seconds(network, variables, images)
     fast_memory_gb = peak_memory_gb()  # before the stock layers add to it
 
     print(f"| Model | Stock step, ms | Fast step, ms | Ratio | {RVES} predictions, s |")
     print("|---|---:|---:|---:|---:|")
     for name, (network, variables, step, prediction) in results.items():
-        stock = step_seconds(network.clone(fast=False), variables, images[: STOCK_STEPS * BATCH], 1)
+        stock = stock_step_seconds(*training(network.clone(fast=False), variables, images))
         cells = f"{stock * 1e3:.0f} | {step * 1e3:.0f} | {stock / step:.1f}× | {prediction:.2f}"
         print(f"| {name.upper()} | {cells} |", flush=True)
     print(
