@@ -55,7 +55,7 @@ def fast_step_seconds(task: loop.Task, state: Any) -> float:
 
 
 def stock_step_seconds(task: loop.Task, state: Any) -> float:
-    """One step on its own: inside the loop's scan, a CPU takes twice as long for stock layers."""
+    """One step on its own: inside the loop's scan, the stock layers run slower on a CPU."""
 
     @partial(jax.pmap, axis_name=AXIS, in_axes=(None, 0, 0), out_axes=None)
     def step(state: Any, x: Array, weight: Array) -> Any:
