@@ -12,8 +12,10 @@ import numpy as np
 from tqc_jax.errors import InputError
 from tqc_jax.text import read_lines
 
+_MAX_LINE = 5000
 _SEPARATORS = "\t;| ,"  # on a tie the comma loses, since it may be a decimal mark
 _COMMENT = re.compile(r"\*\*|//|#(?!N/A|[A-Z/0]+[!?])")  # but not a spreadsheet's #DIV/0!
+_BRACKETS = r"[(\[].*?[)\]]"
 _NUMBER = re.compile(
     r"(?P<digits>[-+]?(?:\d+(?:[ '’]\d{3})*(?:[.,]\d+)*\.?|[.,]\d+))(?:[de](?P<power>[-+]?\d+))?"
     r" ?(?P<unit>%|[kmg]?pa)?",
@@ -24,9 +26,13 @@ _STYLES = {
     mark: re.compile(rf"[-+]?(\d*|[1-9]\d{{0,2}}(\{other}\d{{3}})+)(\{mark}\d*)?")
     for mark, other in (".,", ",.")
 }
-_QUANTITY = re.compile(
-    r"stress|strain|sig|eps|[σε]|peeq|spannung|dehnung|contrainte|elong|force|time|true"
-    r"|pa\b|(%|\bk?n)\W?$",
+_NAME = re.compile(
+    r"(?<!micro)(stress|strain)|sig|eps|σ|(?<!μ)ε|peeq|spannung|dehnung|contrainte|elong|force"
+    r"|time|true",
+    re.IGNORECASE,
+)
+_UNIT = re.compile(
+    r"[(\[]?(%|‰|(?<![^\W_])([kmg]?pa|[kp]si|percent|pct|k?n(/\w+)?|\w+/mm?|με|microstrain))[)\]]?$",
     re.IGNORECASE,
 )
 _SUMMARY = re.compile(r" *(total|sum|mean|average|max|min)\b", re.IGNORECASE)
@@ -53,61 +59,77 @@ class Sheet(NamedTuple):
 
 def read_sheet(path: Path) -> Sheet:
     """The table in a file, without titles, comments, empty rows and footers."""
-    lines = [
-        unicodedata.normalize("NFKC", line).replace("−", "-") for line in read_lines(path)
-    ]  # NFKC: no-break spaces, ² and µ become plain
+    # NFKC makes no-break spaces, ² and µ plain.
+    lines = [unicodedata.normalize("NFKC", line).replace("−", "-") for line in read_lines(path)]
+    if max(map(len, lines), default=0) > _MAX_LINE:
+        raise InputError(f"a line has over {_MAX_LINE} characters; give one point a row")
     separator = max(_SEPARATORS, key=lambda separator: _fit(lines, separator))
-    rows = dict(enumerate((_split(line, separator) for line in lines), start=1))
+    rows = {n: _split(line, separator) for n, line in enumerate(lines, start=1)}
     numeric = {
-        line: at
-        for line, row in rows.items()
+        n: at
+        for n, row in rows.items()
         if (at := _numeric(row)) and not _is_remark(row) and not _SUMMARY.match(" ".join(row))
     }
     layouts = Counter(at for at in numeric.values() if len(at) > 1)
     if not layouts:
         raise InputError("there are no rows with two numbers, a stress and a strain")
     usual = layouts.most_common(1)[0][0]
-    full = [line for line, at in numeric.items() if set(usual) <= set(at)]
-    heading_at = max((n for n in range(1, full[0]) if _is_heading(rows[n], usual)), default=0)
-    # A row with a bad cell is refused later; but without a header, "Batch, 3" is a title.
-    first = min(
-        n
-        for n in numeric
-        if n > heading_at and (heading_at or n >= full[0] or not _is_title(rows[n]))
-    )
-    last = max(n for n, at in numeric.items() if n <= full[-1] or set(at) & set(usual[:2]))
-    body = {n: rows[n] for n in range(first, last + 1) if any(rows[n]) and not _is_remark(rows[n])}
+    header, span = _locate(rows, numeric, usual)
+    body = {n: rows[n] for n in span if any(rows[n]) and not _is_remark(rows[n])}
 
-    header = [rows[n] for n in range(1, first) if _is_heading(rows[n], usual, units=n > heading_at)]
-    width = max(map(len, header[-2:]), default=usual[-1] + 1)
-    for line in body.keys() & numeric.keys():
-        if separator in ", " and numeric[line][-1] >= width:
-            raise InputError(
-                f"line {line} has more numbers than there are columns; with decimal commas or "
-                "thousands separators, separate the columns by semicolons or tabs"
-            )
-    used = sorted({i for line in body for i in numeric.get(line, ())})
+    width = max(map(len, header), default=usual[-1] + 1)
+    if separator in ", " and (wide := [n for n in body if numeric.get(n, (0,))[-1] >= width]):
+        raise InputError(
+            f"line {wide[0]} has more numbers than there are columns; with decimal commas or "
+            "thousands separators, separate the columns by semicolons or tabs"
+        )
+    used = sorted({i for n in body for i in numeric.get(n, ())})
     cells = [[_cell(row, i) for row in body.values()] for i in used]
     mark = _decimal_mark([cell for column in cells for cell in column])
     columns = [
-        _column(" ".join(_cell(row, i) for row in header[-2:]), own, mark)
+        _column(" ".join(_cell(row, i) for row in header), own, mark)
         for i, own in zip(used, cells, strict=True)
     ]
-    return Sheet(columns, list(body), "\n".join(lines[: first - 1]))
+    return Sheet(columns, list(body), "\n".join(lines[: span.start - 1]))
+
+
+def _locate(
+    rows: dict[int, list[str]], numeric: dict[int, tuple[int, ...]], usual: tuple[int, ...]
+) -> tuple[list[list[str]], range]:
+    """The rows of the header, and the lines of the table.
+
+    `numeric` tells which cells of a line are numbers, and `usual` which are in most lines.
+    """
+    full = [n for n, at in numeric.items() if set(usual) <= set(at)]
+    # Testing machines put a few rows of results above the header of a long curve.
+    inside = full[min(len(full) // 20, 10)]
+    headings = [n for n in range(1, inside) if _is_heading([_cell(rows[n], i) for i in usual])]
+    if not headings:
+        # A row with a bad cell belongs to the table, to be refused; but "Batch, 3" is a title.
+        first = min(n for n in numeric if n >= full[0] or not _is_title(rows[n]))
+    else:
+        first = min(n for n in numeric if n > headings[-1])
+    last = max(n for n, at in numeric.items() if n <= full[-1] or set(at) & set(usual[:2]))
+    has_unit_row = headings and not any(map(_NAME.search, rows[headings[-1]]))
+    return [rows[n] for n in headings[-2 if has_unit_row else -1 :]], range(first, last + 1)
 
 
 def _split(line: str, separator: str) -> list[str]:
+    if re.match(r"% *\w", line) and _NAME.search(line):  # MATLAB's comment, and not a unit
+        line = "#" + line[1:]
     if separator != " ":
-        cells = next(csv.reader([line[: csv.field_size_limit()]], delimiter=separator), [])
+        cells = next(csv.reader([line], delimiter=separator), [])
         return [cell.strip().strip('"').lstrip("'") for cell in cells]
-    line = line.strip()
-    if (words := line.lstrip("# ").split()) and not _NUMBER.fullmatch(words[0].strip('"')):
+    line = re.sub(r"^# +", "#", line.strip())
+    if (words := line.lstrip("#").split()) and not _NUMBER.fullmatch(words[0].strip('"')):
         # Headings hold blanks themselves: each ends with its quantity, or with the unit after it.
-        unit = r"\s*[(\[].*?[)\]]|\s+(?:in\s+|/\s*)?(?:%|[kmg]?pa\b)"
+        unit = rf"\s*{_BRACKETS}|\s+(?:in\s+|/\s*)?(?:%|[kmg]?pa\b)"
         names = re.findall(rf"\s*(.*?(?:stress|strain)[^\s(\[]*(?:{unit})?)", line, re.IGNORECASE)
         if len(names) == 2 and line.rstrip('"').endswith(names[-1].rstrip('"')):
             return names
-    return [cell.strip('"') for cell in re.findall(r'"[^"]*"|\S+(?:\s+[(\[].*?[)\]])?', line)]
+    return [
+        cell.strip('"') for cell in re.findall(rf'"[^"]*"|{_BRACKETS}|\S+(?: +{_BRACKETS})?', line)
+    ]
 
 
 def _cell(row: list[str], index: int) -> str:
@@ -133,15 +155,12 @@ def _is_title(row: list[str]) -> bool:
     return bool(re.match(r"(?!(nan?|n/a|inf\w*)$)[^\W\d]", row[0], re.IGNORECASE))
 
 
-def _is_heading(row: list[str], columns: tuple[int, ...], units: bool = False) -> bool:
-    """Whether a row names the columns or, with `units`, may give their units."""
-    cells = [_cell(row, index) for index in columns]
-    if units and any(re.fullmatch(r"[(\[]?(%|-|mm/mm)[)\]]?", cell) for cell in cells):
-        return True
-    named = sum(map(bool, cells)) > 1 or (
-        len(row) > 1 and re.search(r"pa\W?$", "".join(cells), re.I)
-    )
-    return bool(named) and not _numeric(cells) and any(map(_QUANTITY.search, cells))
+def _is_heading(cells: list[str]) -> bool:
+    """Whether some cells name their columns, or give their units. A title fills only one."""
+    filled = [cell for cell in cells if cell]
+    if len(filled) == 1:
+        return bool(_UNIT.fullmatch(filled[0]))
+    return not _numeric(cells) and any(_NAME.search(c) or _UNIT.search(c) for c in filled)
 
 
 def _digits(number: re.Match[str]) -> str:

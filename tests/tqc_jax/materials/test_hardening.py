@@ -30,6 +30,8 @@ def read(tmp_path):
         "Plastic strain,Stress\n(%),(Pa)\n0,4.005e8\n0.2,8.2e8\n5,1.25e9",
         "Plastic strain,Stress\n,GPa\n0,0.4005\n0.002,0.82\n0.05,1.25",
         "# True stress (GPa) Plastic strain (%)\n 0.4005  0\n0.82 0.2\n# a remark\n1.25  5\n",
+        "% eps sigma\n0 400.5\n0.002 820\n0.05 1250",
+        "True stress Plastic strain\n[GPa] [%]\n0.4005 0\n0.82 0.2\n1.25 5",
         "sigma [GPa]  eps [%]\n0,4005 0\n0,82 0,2\n1,25 5\n",
         "Flow curve (stress in GPa, strain in %)\n0.4005\t0\n0.82\t0.2\n1.25\t5",
         "*Plastic\n400.5, 0., 20.\n820., 0.002, 20.\n1250., 0.05, 20.",

@@ -73,6 +73,16 @@ def test_the_command_never_replaces_the_measurement(tqc, save):
     assert test.read_bytes() == before
 
 
+def test_a_testing_machines_preamble_is_skipped(save):
+    e, s, strain, stress = specimen()
+    header = (
+        'Stress-strain test, steel\nWidth,"10.0",mm\n\nSpecimen,Yield stress,Strain at break\n'
+        ",(MPa),(%)\n1,270,31\n\nTime,Tensile stress,Tensile strain\n(s),(ksi),(mm/mm)"
+    )
+    fit = fit_hardening(save(header, 50 * e, s / 6.894757, e))
+    assert fit.response(strain) == pytest.approx(stress, rel=0.02)
+
+
 def test_unloading_and_fracture_are_ignored(save):
     e, s, strain, stress = specimen()
     drop = s[300] * np.r_[np.linspace(0, 0.9, 30), np.linspace(0.9, 0, 30)]
