@@ -15,7 +15,13 @@ MODELS := $(CNNS) mean fraction two-point periodic
 env: $(ENV)
 
 demo: $(ENV)
-	$(BIN)/python experiments/demo.py
+	@echo "A small run: 100 RVEs of 26³ voxels solved with dolfinx, and 100 epochs of CNN1."
+	$(BIN)/tqc dataset data/demo --study paper --engine dolfinx --count 100
+	$(BIN)/python experiments/cnn1.py --dataset data/demo --out runs/demo --epochs 100
+	$(BIN)/tqc report runs/demo --out runs/demo-report
+	@echo "That was a small run, so its errors are not the paper's. The full one has 3474 RVEs and"
+	@echo "300 epochs: on two cores, about half an hour for 'make dataset', and as long again for"
+	@echo "'python experiments/cnn1.py'."
 
 dataset: $(ENV)
 	$(BIN)/tqc dataset data/paper --study paper --engine dolfinx --count $(COUNT)
@@ -34,6 +40,7 @@ wheel-check: $(ENV)
 
 bench: $(ENV) $(TOOLS)/fans/.installed
 	PATH="$$PATH:$(TOOLS)/fans/bin" $(BIN)/python experiments/bench_solver.py
+	$(BIN)/python experiments/bench_dataset.py
 	$(BIN)/python experiments/bench_cnn.py
 
 # Each step continues where it stopped, and does nothing once it is finished.

@@ -1,6 +1,7 @@
 """The dolfinx engine: its mesh, spaces and UFL forms give the strain and the residual."""
 
 from pathlib import Path
+from typing import Any
 
 import basix.ufl
 import jax
@@ -61,7 +62,7 @@ class DolfinxEngine:
         # dolfinx keeps a cell's values point by point; a field's rows go component by component.
         self._to_rows = grid.projection.reshape(-1, 6, POINTS).mT.reshape(-1, 6 * POINTS)
         # The values at each cell's points: the assembled strain, then the residual's coefficient.
-        self._packed = fem.pack_coefficients(self._residual)
+        self._packed: Any = fem.pack_coefficients(self._residual)
         (self._values,) = self._packed.values()
 
     def strain(self, displacement: jax.Array) -> jax.Array:
@@ -73,9 +74,8 @@ class DolfinxEngine:
 
     def residual(self, stress: jax.Array) -> jax.Array:
         self._values[:] = np.asarray(_to_points(self._to_rows, stress)).take(self._cell_voxel, 0)
-        force = fem.assemble_vector(
-            np.zeros(len(self._node_dofs)), self._residual, coeffs=self._packed
-        )
+        force = np.zeros(len(self._node_dofs))
+        fem.assemble_vector(force, self._residual, coeffs=self._packed)
         folded = np.bincount(self._node_dofs, force).reshape(3, *self._grid.shape)
         return jax.device_put(folded.astype(stress.dtype))
 

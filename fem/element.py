@@ -10,12 +10,15 @@ import dataclasses
 import itertools
 import math
 from functools import cached_property
+from typing import TypeVar
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
 from fem.load import COMPONENTS, axes
+
+Field = TypeVar("Field", np.ndarray, jax.Array)
 
 POINTS = 8
 DEVIATORIC_ROWS = 5 * POINTS
@@ -49,7 +52,7 @@ def product(matrix: np.ndarray | jax.Array, field: jax.Array) -> jax.Array:
     return jnp.matmul(jnp.asarray(matrix, field.dtype), field, precision="highest")
 
 
-def split(field: jax.Array) -> tuple[jax.Array, jax.Array]:
+def split(field: Field) -> tuple[Field, Field]:
     """A field's deviatoric part (5, point, voxel) and volumetric part (8 or 1, voxel)."""
     return field[:DEVIATORIC_ROWS].reshape(5, POINTS, -1), field[DEVIATORIC_ROWS:]
 

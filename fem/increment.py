@@ -10,7 +10,8 @@ from jax import lax
 
 from fem import material, newton
 from fem.element import POINTS
-from fem.newton import Engine, Goal, Progress, System, Vector
+from fem.newton import Engine, Goal, Progress
+from fem.system import System, Vector
 
 
 class Trend(NamedTuple):
@@ -57,13 +58,10 @@ def advance(
     engine: Engine, while_loop: Callable, system: System, point: Point, step: Step
 ) -> tuple[Point, Progress]:
     """The next point on the path. It is an equilibrium only if the status says so."""
-    guess, goal = _predict(point.trend, point.peak_stress, point.work, step)
     solution, state, progress = newton.equilibrate(
-        engine, while_loop, system, point.state, guess, goal
+        engine, while_loop, system, point.state, *_predict(system, point, step)
     )
-    books = _record(
-        system, point._replace(state=None), step, solution, state.plastic_strain, progress
-    )
+    books = _record(system, point, step, solution, state.plastic_strain, progress.stress)
     return Point(state, *books), progress
 
 
@@ -71,6 +69,7 @@ def _traced(system: System, point: Point, step: Step) -> tuple[Point, Progress]:
     return advance(system.grid, lax.while_loop, system, point, step)
 
 
+# The jax engine, for one grid and for a stack of them. AVX-512 is used only if asked for.
 _OPTIONS = {"xla_cpu_prefer_vector_width": 512}
 compiled: Advance = jax.jit(_traced, compiler_options=_OPTIONS)
 batched: Advance = jax.jit(jax.vmap(_traced, (0, 0, None)), compiler_options=_OPTIONS)
@@ -88,13 +87,16 @@ def stepwise(engine: Engine) -> Advance:
 
 
 @jax.jit
-def _predict(
-    trend: Trend, peak_stress: jax.Array, work: jax.Array, step: Step
-) -> tuple[Vector, Goal]:
-    guess = trend.rate.plus(trend.persistence, trend.change).times(step.strain)
-    return guess, Goal(
-        step.tolerance, peak_stress, work.mean(), step.increments_done, step.increments_left
+def _predict(system: System, point: Point, step: Step) -> tuple[Vector, Goal]:
+    rate = point.trend.rate.plus(point.trend.persistence, point.trend.change)
+    goal = Goal(
+        step.tolerance,
+        point.peak_stress,
+        point.work.mean(),
+        step.increments_done,
+        step.increments_left,
     )
+    return rate.times(step.strain / jnp.sum(system.driven * rate.mean)), goal
 
 
 @jax.jit
@@ -104,15 +106,15 @@ def _record(
     step: Step,
     solution: Vector,
     plastic_strain: jax.Array,
-    progress: Progress,
+    stress: jax.Array,
 ) -> tuple[Vector, Trend, jax.Array, jax.Array]:
-    # Round-off must not move the driven strain off 1, since the next guess sets the load.
-    rate = solution.times(1 / jnp.sum(system.driven * solution.mean))
+    """The new point, but for its state, which a compiled function could only return as a copy."""
+    rate = solution.times(1 / step.strain)
     change, before = rate.plus(-1, last.trend.rate), last.trend.change
     persistence = jnp.clip(change.dot(before) / jnp.maximum(before.dot(before), 1e-30), 0, 0.8)
     return (
         last.displacement.plus(1, solution),
         Trend(rate, change, persistence),
-        jnp.maximum(last.peak_stress, jnp.abs(progress.stress)),
+        jnp.maximum(last.peak_stress, jnp.abs(stress)),
         material.plastic_work(system.tables, system.phase, plastic_strain).mean(0),
     )

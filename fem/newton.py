@@ -1,8 +1,4 @@
-"""Equilibrium for one increment: inexact Newton with a line search, and preconditioned CG.
-
-The unknowns are the increments of the periodic displacement and of the five free mean strains.
-They minimise a convex potential, whose gradient is the nodal forces and the five mean stresses.
-"""
+"""Equilibrium for one increment: inexact Newton with a line search."""
 
 import enum
 from collections.abc import Callable
@@ -10,14 +6,12 @@ from typing import NamedTuple, Protocol
 
 import jax
 import jax.numpy as jnp
-from jax import lax
 
-from fem import element, green, material
-from fem.element import Grid
+from fem import element, material
+from fem.system import System, Vector, precondition, solve_tangent
 
 MAX_EVALUATIONS = 100
 _MAX_STALLS = 12
-_MAX_CG_ITERATIONS = 1000
 # Each linear solve cuts the residual by a factor in this range, as far as convergence needs.
 _REDUCTION = (0.1, 0.5)
 
@@ -28,36 +22,6 @@ class Engine(Protocol):
     def strain(self, displacement: jax.Array) -> jax.Array: ...
 
     def residual(self, stress: jax.Array) -> jax.Array: ...
-
-
-class Vector(NamedTuple):
-    """Displacement and mean strain, or their conjugates, nodal force and mean stress."""
-
-    nodal: jax.Array  # (3, x, y, z)
-    mean: jax.Array  # (6,), Mandel
-
-    def plus(self, factor: jax.Array | float, other: "Vector") -> "Vector":
-        return Vector(self.nodal + factor * other.nodal, self.mean + factor * other.mean)
-
-    def times(self, factor: jax.Array | float) -> "Vector":
-        return Vector(factor * self.nodal, factor * self.mean)
-
-    def dot(self, other: "Vector") -> jax.Array:
-        """Work per volume."""
-        return 3 * jnp.mean(self.nodal * other.nodal) + jnp.sum(self.mean * other.mean)
-
-
-class System(NamedTuple):
-    """What stays fixed along the load path."""
-
-    grid: Grid
-    phase: jax.Array  # (voxel,)
-    tables: material.Tables
-    driven: jax.Array  # (6,): the driven mean strain is driven·ε̄
-    stress_scale: jax.Array  # (2,): bounds on the stress against which the residual is measured
-    # The preconditioner is the inverse stiffness of a reference medium with Young's modulus 1:
-    green: jax.Array  # (3, 3, x, y, z)
-    compliance: jax.Array  # (6, 6), of the free mean strains; it leaves the driven one alone
 
 
 class Status(enum.IntEnum):
@@ -160,7 +124,7 @@ def _advance(
 ) -> _Search:
     """Judge the point just evaluated: stop there, step back along the line, or go on from it."""
     gradient = Vector(force, element.mean(tangent.stress))
-    preconditioned = _precondition(system, gradient)
+    preconditioned = precondition(system, gradient)
     energy = jnp.abs(gradient.dot(preconditioned))
     # By Hill and Mandel, work per driven strain is the driven stress. Unlike the plain mean's, its
     # error is nearly of second order in the residual.
@@ -189,7 +153,7 @@ def _advance(
 
     reduction = jnp.clip(0.7 / excess, *_REDUCTION)
     enough = jnp.where(running & ~overshot & ~negligible, reduction**2 * energy, jnp.inf)
-    newton, iterations = _solve_tangent(system, tangent, gradient, preconditioned, energy, enough)
+    newton, iterations = solve_tangent(system, tangent, gradient, preconditioned, energy, enough)
 
     # After an overshoot, go back to where the slope, taken as linear in the step, vanishes.
     back = search.step * jnp.clip(search.slope / (search.slope - slope), 0.1, 0.9)
@@ -234,40 +198,3 @@ def _excess(
     )
     remainder = jnp.where(last.evaluations > 0, 2 * change * ρ / (1 - ρ), 0)
     return jnp.maximum(now.residual / (averaging * plastic_share), remainder) / goal.tolerance
-
-
-def _solve_tangent(
-    system: System,
-    tangent: material.Tangent,
-    gradient: Vector,
-    preconditioned: Vector,
-    energy: jax.Array,
-    enough: jax.Array,
-) -> tuple[Vector, jax.Array]:
-    """CG on K·x = −gradient, until the squared preconditioned residual falls to `enough`."""
-    Carry = tuple[Vector, Vector, Vector, jax.Array, jax.Array]
-
-    def unfinished(carry: Carry) -> jax.Array:
-        return (carry[3] > enough) & (carry[4] < _MAX_CG_ITERATIONS)
-
-    def iterate(carry: Carry) -> Carry:
-        x, r, d, rz, count = carry
-        stress = material.tangent_action(
-            tangent, *element.add_mean(system.grid.strain(d.nodal), d.mean)
-        )
-        Kd = Vector(system.grid.residual(stress), element.mean(stress))
-        curvature = d.dot(Kd)
-        # Round-off can leave a direction without stiffness. Stop there.
-        α = jnp.where(curvature > 0, rz / curvature, 0)
-        r = r.plus(-α, Kd)
-        z = _precondition(system, r)
-        rz_next = jnp.where(curvature > 0, r.dot(z), 0)
-        return x.plus(-α, d), r, z.plus(rz_next / rz, d), rz_next, count + 1
-
-    start = (gradient.times(0), gradient, preconditioned, energy, jnp.int32(0))
-    x, *_, count = lax.while_loop(unfinished, iterate, start)
-    return x, count
-
-
-def _precondition(system: System, force: Vector) -> Vector:
-    return Vector(green.apply(system.green, force.nodal), (system.compliance * force.mean).sum(1))

@@ -9,7 +9,7 @@ import numpy as np
 from fem import green, load, material
 from fem.element import Grid, unit_tensor
 from fem.material import Material
-from fem.newton import System, Vector
+from fem.system import System, Vector
 
 Tree = TypeVar("Tree")
 
@@ -61,16 +61,10 @@ def discretise(problem: Problem, phase: np.ndarray, dtype: type) -> tuple[System
     elastic = step * min(m.youngs_modulus for _, m in solids)
     stress_scale = np.array([1e-3 * min(elastic, weakest), 10 * weakest])
 
-    system = System(
-        grid=problem.grid,
-        phase=phase.ravel(),
-        tables=material.tabulate(problem.materials),
-        driven=_driven(problem.component),
-        stress_scale=stress_scale,
-        green=green.symbol(problem.grid, reference.bulk_modulus / μ) / μ,
-        compliance=compliance,
-    )
-    return cast((system, Vector(np.zeros((3, *phase.shape)), strain)), dtype)
+    inverse = green.symbol(problem.grid, reference.bulk_modulus / μ) / μ
+    tables, driven = material.tabulate(problem.materials), _driven(problem.component)
+    parts = (problem.grid, phase.ravel(), tables, driven, stress_scale, inverse, compliance)
+    return cast((System._make(parts), Vector._make([np.zeros((3, *phase.shape)), strain])), dtype)
 
 
 def cast(tree: Tree, dtype: type) -> Tree:

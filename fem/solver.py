@@ -1,5 +1,6 @@
 """Following the load path, with a change to float64 and cutback where an increment is hard."""
 
+import contextlib
 import itertools
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
@@ -10,12 +11,14 @@ import numpy as np
 from fem import increment, material
 from fem.errors import ConvergenceError
 from fem.increment import Advance, Point, Step
-from fem.newton import MAX_EVALUATIONS, Progress, Status, System, Vector
+from fem.newton import MAX_EVALUATIONS, Progress, Status
 from fem.problem import Problem, cast, discretise
+from fem.system import System, Vector
 
 MAX_CUTBACKS = 6
-# The elastic solution is only a guess for the first increment of each leg.
-_ELASTIC_TOLERANCE = 2e-3
+# The elastic solution is only a guess for the first increment of each leg. So its tolerance is
+# loose, and it is judged as the first of many increments, where plastic work is of no concern.
+_ELASTIC_GOAL = (2e-3, 1, 100)
 _CAUSES = {
     Status.STALLED: "the residual stopped falling",
     Status.EXHAUSTED: f"{MAX_EVALUATIONS} Newton steps were not enough",
@@ -41,27 +44,22 @@ def solve(
     walk = _Walk(problem, phase, advance)
     stress, work = [], []
     steps = list(_steps(problem))
-    for number, (turns, step) in enumerate(steps, start=1):
+    for index, (turns, step) in enumerate(steps):
         if turns:
             walk.turn()
         progress = walk.take(step)
         if progress.status != Status.CONVERGED:
             raise ConvergenceError(
-                f"no equilibrium in increment {number} of {len(steps)}: "
-                f"{_CAUSES[Status(progress.status)]} (relative residual {progress.residual:.1e}), "
+                f"no equilibrium in increment {index + 1} of {len(steps)}: "
+                f"{_CAUSES[Status(int(progress.status))]} "
+                f"(relative residual {progress.residual:.1e}), "
                 f"even in float64 and in steps of 1/{2**MAX_CUTBACKS}. "
                 "Try a looser solver.tolerance, more load.increments, or some hardening"
             )
         stress.append(progress.stress)
         work.append(_phase_work(problem, phase, walk.point.work))
-        observe(number - 1, walk.point)
-    return Curves(
-        np.array(stress, float),
-        np.array(work),
-        np.asarray(walk.point.work),
-        walk.newton_steps,
-        walk.cg_iterations,
-    )
+        observe(index, walk.point)
+    return _curves(stress, work, walk.point.work, walk.attempts)
 
 
 def solve_batch(problem: Problem, phases: np.ndarray) -> list[Curves | None]:
@@ -69,34 +67,26 @@ def solve_batch(problem: Problem, phases: np.ndarray) -> list[Curves | None]:
 
     No grid's result depends on the others.
     """
-    with jax.enable_x64(problem.dtype is np.float64):
+    history, works = [], []
+    with _precision(problem.dtype):
         each = [discretise(problem, phase, problem.dtype) for phase in phases]
-        system, guess = jax.device_put(jax.tree.map(lambda *a: np.stack(a), *each))
-        start = jax.vmap(increment.unloaded)
-        elastic, _ = _elastic(problem, increment.batched, start, system, guess, problem.dtype)
-        point = start(system, elastic)
-        fresh, history, work = point.trend, [], []
+        system, guess = jax.device_put(jax.tree.map(lambda *arrays: np.stack(arrays), *each))
+        point, _ = _start(problem, increment.batched, jax.vmap(increment.unloaded), system, guess)
+        elastic = point.trend
         for turns, step in _steps(problem):
-            point = point._replace(trend=fresh) if turns else point
+            point = point._replace(trend=elastic) if turns else point
             point, progress = increment.batched(system, point, _typed(step, problem.dtype))
-            history.append(jax.device_get(progress))
-            work.append(
-                [_phase_work(problem, *a) for a in zip(phases, np.asarray(point.work), strict=True)]
-            )
-    log = Progress._make(np.stack(column, axis=1) for column in zip(*history, strict=True))
-    works, final_work = np.stack(work, axis=1), np.asarray(point.work)
-    return [
-        Curves(
-            log.stress[i].astype(float),
-            works[i],
-            final_work[i],
-            log.evaluations[i].sum(),
-            log.cg_iterations[i].sum(),
-        )
-        if (log.status[i] == Status.CONVERGED).all()
-        else None
-        for i in range(len(phases))
-    ]
+            progress, work = jax.device_get((progress, point.work))
+            history.append(progress)
+            works.append([_phase_work(problem, *pair) for pair in zip(phases, work, strict=True)])
+
+    def curves(i: int) -> Curves | None:
+        own = [Progress._make(value[i] for value in progress) for progress in history]
+        if any(progress.status != Status.CONVERGED for progress in own):
+            return None
+        return _curves([progress.stress for progress in own], [w[i] for w in works], work[i], own)
+
+    return list(map(curves, range(len(phases))))
 
 
 class _Walk:
@@ -104,17 +94,10 @@ class _Walk:
 
     def __init__(self, problem: Problem, phase: np.ndarray, advance: Advance) -> None:
         self.problem, self.phase, self.advance, self.dtype = problem, phase, advance, problem.dtype
-        with self._precision():
+        with _precision(self.dtype):
             self.system, guess = jax.device_put(discretise(problem, phase, self.dtype))
-            rate, progress = _elastic(
-                problem, advance, increment.unloaded, self.system, guess, self.dtype
-            )
-            self.point = increment.unloaded(self.system, rate)
-        self.elastic = self.point.trend
-        self.newton_steps, self.cg_iterations = (
-            int(progress.evaluations),
-            int(progress.cg_iterations),
-        )
+            self.point, progress = _start(problem, advance, increment.unloaded, self.system, guess)
+        self.elastic, self.attempts = self.point.trend, [jax.device_get(progress)]
 
     def turn(self) -> None:
         """Expect the elastic response: the load is about to reverse."""
@@ -122,11 +105,9 @@ class _Walk:
 
     def take(self, step: Step, cutbacks: int = 0) -> Progress:
         """Move on by `step`: in one increment if that converges, otherwise in halves."""
-        with self._precision():
+        with _precision(self.dtype):
             point, progress = self.advance(self.system, self.point, _typed(step, self.dtype))
-        progress = jax.device_get(progress)
-        self.newton_steps += int(progress.evaluations)
-        self.cg_iterations += int(progress.cg_iterations)
+        self.attempts.append(progress := jax.device_get(progress))
         if progress.status == Status.CONVERGED:
             self.point = point
             return progress
@@ -142,22 +123,33 @@ class _Walk:
 
     def _widen(self) -> None:
         self.dtype = np.float64
-        with self._precision():
+        with _precision(self.dtype):
             self.system = jax.device_put(discretise(self.problem, self.phase, self.dtype)[0])
             self.point, self.elastic = jax.device_put(cast((self.point, self.elastic), self.dtype))
 
-    def _precision(self) -> jax.enable_x64:
-        return jax.enable_x64(self.dtype is np.float64)
+
+def _start(
+    problem: Problem, advance: Advance, unloaded: Callable, system: System, guess: Vector
+) -> tuple[Point, Progress]:
+    """The unloaded point, whose trend is the elastic solution."""
+    step = _typed(Step(next(_steps(problem))[1].strain, *_ELASTIC_GOAL), problem.dtype)
+    elastic = system._replace(tables=material.without_yield(system.tables))
+    point, progress = advance(elastic, unloaded(system, guess), step)
+    return unloaded(system, point.trend.rate), progress
 
 
-def _elastic(
-    problem: Problem, advance: Advance, start: Callable, system: System, guess: Vector, dtype: type
-) -> tuple[Vector, Progress]:
-    """The solution per unit of driven strain while nothing yields."""
-    step = next(_steps(problem))[1]._replace(tolerance=_ELASTIC_TOLERANCE, increments_left=100)
-    system = system._replace(tables=material.without_yield(system.tables))
-    point, progress = advance(system, start(system, guess), _typed(step, dtype))
-    return point.trend.rate, progress
+def _curves(stress: list, work: list, final_work: jax.Array, attempts: list[Progress]) -> Curves:
+    return Curves(
+        stress=np.array(stress, float),
+        work=np.array(work),
+        final_work=np.asarray(final_work),
+        newton_steps=sum(int(attempt.evaluations) for attempt in attempts),
+        cg_iterations=sum(int(attempt.cg_iterations) for attempt in attempts),
+    )
+
+
+def _precision(dtype: type) -> contextlib.AbstractContextManager:
+    return jax.enable_x64(dtype is np.float64)
 
 
 def _steps(problem: Problem) -> Iterator[tuple[bool, Step]]:

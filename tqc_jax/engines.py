@@ -21,7 +21,7 @@ from fem.element import Grid
 from fem.problem import Problem
 from tqc_jax.errors import InputError
 
-# Peak memory per voxel in float32, measured at 128³. Only the jax engine's share doubles in float64.
+# Peak memory per voxel in float32, measured at 128³. In float64 the jax engine's share doubles.
 _BYTES_PER_VOXEL = {"jax": 1500, "dolfinx": 3500}
 _dolfinx_in_use = threading.Lock()
 
@@ -56,7 +56,7 @@ def gpu_count() -> int:
 
 
 def cache_compiled_code() -> None:
-    """Keep JAX's compiled code in the user's cache folder. This is a setting of the whole process."""
+    """Keep JAX's compiled code in the user's cache folder. This holds for the whole process."""
     if jax.config.jax_compilation_cache_dir is None:  # type: ignore[attr-defined]
         jax.config.update("jax_compilation_cache_dir", str(_cache_folder() / "jax"))
         jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
@@ -65,6 +65,9 @@ def cache_compiled_code() -> None:
 @contextlib.contextmanager
 def running(engine: str, problem: Problem) -> Iterator[increment.Advance]:
     """The engine's function that solves one increment, for this thread's use."""
+    # Each increment frees its scratch arrays, and faulting them in again adds a third to a solve.
+    # Once glibc has seen a block this large freed, it keeps up to twice as much for reuse.
+    np.empty(31 * 2**20, np.uint8)
     if engine == "jax":
         yield increment.compiled
     else:

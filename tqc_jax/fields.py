@@ -119,7 +119,7 @@ def writer(path: str | Path, cell: Cell) -> Iterator[Callable[[Snapshot], None]]
 
 
 def _nodes_mm(cell: Cell) -> np.ndarray:
-    return np.moveaxis(np.indices(np.add(cell.phase.shape, 1)), 0, -1) * np.array(
+    return np.moveaxis(np.indices([n + 1 for n in cell.phase.shape]), 0, -1) * np.array(
         cell.voxel_size_mm
     )
 

@@ -1,5 +1,6 @@
 """Adiabatic heating: Eqs. (1) and (2) of Nikolić & Čanađija (2025), for unlike phases."""
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -13,7 +14,7 @@ def initial_tqc(study: Study, tqc: ArrayLike | None = None) -> np.ndarray:
     """β1, checked: the number or numbers given, or else the middle of the study's range."""
     values = np.asarray(np.mean(study.heat.tqc) if tqc is None else tqc, float)
     if not (np.isfinite(values) & (values >= 0)).all():
-        raise InputError(f"tqc must be a number of at least 0, not {tqc}")
+        raise InputError(f"tqc must be a number of at least 0, not {values}")
     try:
         study.check_tqc(values.max(initial=0))
     except ValueError as error:
@@ -38,7 +39,7 @@ def heat_capacity_j_m3_k(study: Study) -> np.ndarray:
 
 def phase_volume_m3(study: Study, phase: np.ndarray, voxel_size_mm: Sequence[float]) -> np.ndarray:
     """The volume of each phase, (..., phase), in grids of phase indices (..., x, y, z)."""
-    grids = phase.reshape(-1, np.prod(phase.shape[-3:]))
+    grids = phase.reshape(-1, math.prod(phase.shape[-3:]))
     counts = np.array([np.bincount(grid, minlength=len(study.phase)) for grid in grids])
     return counts.reshape(*phase.shape[:-3], -1) * np.prod(voxel_size_mm) * 1e-9
 

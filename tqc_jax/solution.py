@@ -100,7 +100,7 @@ def solve(
     study, engine = load_study(study), engines.choose(engine)
     β1 = float(heat.initial_tqc(study, tqc))
     cell = to_cell(image, study)
-    engines.check_memory(engine, cell.phase.shape, study.solver.precision)
+    engines.check_memory(engine, cell.phase.shape, study.precision)
     problem = to_problem(study, cell.phase.shape, cell.voxel_size_mm)
     strain = study.load.path
     final: list[local.Snapshot] = []
@@ -154,7 +154,7 @@ def to_problem(study: Study, shape: tuple[int, ...], voxel_size_mm: tuple[float,
         turning_points=study.load.strain,
         increments=study.load.increments,
         tolerance=study.solver.tolerance,
-        dtype=np.dtype(study.solver.precision).type,
+        dtype=np.dtype(study.precision).type,
     )
 
 

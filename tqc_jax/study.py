@@ -166,6 +166,12 @@ class Study(Section):
     solver: Solver = Solver()
     phase: Annotated[tuple[Phase, ...], Field(min_length=1, max_length=MAX_PHASES)]
 
+    @property
+    def precision(self) -> str:
+        """The precision in which solves start: float64 if float32's round-off could add up."""
+        round_off = 1e-7 * len(self.load.strain) * self.load.increments
+        return "float64" if round_off > self.solver.tolerance else self.solver.precision
+
     def replace(self, **sections: Any) -> "Study":
         """A validated copy with some keys changed: `study.replace(load={"component": "xy"})`."""
         data = self.model_dump()

@@ -38,6 +38,5 @@ def run(command: Callable[[], Any]) -> Any:
     except BrokenPipeError:
         raise
     except (InputError, OSError, ConvergenceError) as error:
-        failure = click.ClickException(str(error))
-        failure.exit_code = 1 if isinstance(error, ConvergenceError) else 2
-        raise failure from None
+        say(f"Error: {error}")
+        raise click.exceptions.Exit(1 if isinstance(error, ConvergenceError) else 2) from None

@@ -3,6 +3,7 @@
 import contextlib
 import logging
 import os
+import sys
 from collections.abc import Iterator
 
 import dask
@@ -17,9 +18,10 @@ _CONFIG = {
     "distributed.admin.tick.limit": "1h",
     "distributed.admin.system-monitor.interval": "5s",
     "distributed.admin.system-monitor.gil.enabled": False,
-    # Dask has malloc hand freed memory back at once, so that each solve step would fault it in anew.
+    # Dask has malloc hand freed memory back at once, and each increment would fault it in anew.
     "distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_": 2**33,
     "distributed.nanny.pre-spawn-environ.MALLOC_MMAP_MAX_": 0,
+    "distributed.nanny.pre-spawn-environ.MALLOC_ARENA_MAX": 1,
 }
 
 
@@ -36,14 +38,18 @@ def existing(address: str) -> Iterator[Client]:
 
 @contextlib.contextmanager
 def local(workers: int, gpus: int) -> Iterator[Client]:
-    """A client of new single-threaded worker processes, dealt out over the GPUs if there are any."""
+    """A client of new single-threaded worker processes, dealt out over any GPUs."""
     visible = os.environ.get("CUDA_VISIBLE_DEVICES")
     devices = visible.split(",") if visible else list(map(str, range(gpus)))
+    cores = sorted(os.sched_getaffinity(0)) if sys.platform == "linux" else []
 
     def worker(index: int) -> dict:
         env = {"CUDA_VISIBLE_DEVICES": devices[index % gpus]} if gpus else {"JAX_PLATFORMS": "cpu"}
         env["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"
         options = {"nthreads": 1, "memory_limit": 0, "env": env, "silence_logs": logging.CRITICAL}
+        if workers == len(cores):
+            # JAX hands its work from thread to thread; on one core, the data stay in its cache.
+            options["preload"] = f"import os\nos.sched_setaffinity(0, [{cores[index]}])"
         return {"cls": Nanny, "options": _LOOPBACK | options}
 
     with (

@@ -1,13 +1,14 @@
 """Making or continuing a dataset: workers solve blocks of samples, and this process stores them."""
 
 import contextlib
+import math
 import sys
 from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
 from dask.system import CPU_COUNT
-from distributed import Client, KilledWorker, as_completed
+from distributed import Client, Future, KilledWorker, as_completed
 from tqdm import tqdm
 
 from tqc_jax import engines
@@ -45,57 +46,58 @@ def make_dataset(
     Workers are new processes, so a script calls this under `if __name__ == "__main__"`.
     """
     out, study = Path(out), images.study if images else load_study(study)
-    study = study.replace(
-        microstructure={"voxel_size_mm": study.microstructure.voxel_size_mm or 1.0}
-    )
-    most = len(images) if images else MAX_COUNT
-    count = (len(images) if images else PAPER_COUNT) if count is None else count
-    if not 1 <= count <= most or seed < 0 or (workers is not None and workers < 1):
-        raise InputError(f"count must be 1 to {most}, the seed at least 0, and workers at least 1")
-    if scheduler and workers:
-        raise InputError("an existing scheduler has its own workers; leave the number out")
+    voxel_size = study.microstructure.voxel_size_mm or 1.0
+    study = study.replace(microstructure={"voxel_size_mm": voxel_size})
+    default, most = (len(images), len(images)) if images else (PAPER_COUNT, MAX_COUNT)
+    count = default if count is None else count
+    if not 1 <= count <= most:
+        raise InputError(f"the count must be from 1 to {most}, not {count}")
+    if seed < 0:
+        raise InputError(f"the seed must be at least 0, not {seed}")
+    if workers is not None and (workers < 1 or scheduler):
+        raise InputError("workers must be at least 1, and an existing scheduler has its own")
     if engine is None and is_dataset(out):
         engine = open_dataset(out).attributes["engine"]
     job = Job(study, seed, engine if scheduler and engine else engines.choose(engine), fields)
     recipe = Recipe(*job, images.sources if images else None)
     check_folder(out, recipe)
-    if not scheduler:
-        gpus = engines.gpu_count() if job.engine == "jax" else 0
-        fitting = engines.check_memory(
-            job.engine, study.microstructure.shape, study.solver.precision, workers or 1
-        )
-        workers = workers or min(gpus or CPU_COUNT, fitting)
+    layout = None if scheduler else _local_layout(job, workers)
     if not images:
         check_packing(study)
 
     with contextlib.ExitStack() as stack:
         if scheduler:
             client = stack.enter_context(cluster.existing(scheduler))
+        if images and is_dataset(out):
+            _check_unchanged(open_dataset(out), images)
         writer = stack.enter_context(writing(out, recipe, count))
-        dataset = open_dataset(out)
-        if images:
-            _check_unchanged(dataset, images)
-        missing = ~np.isin(np.arange(count), dataset.done)
-        if missing.any():
-            if workers:
-                client = stack.enter_context(cluster.local(min(workers, missing.sum()), gpus))
+        missing = ~np.isin(np.arange(count), open_dataset(out).done)
+        if to_solve := int(missing.sum()):
+            if layout:
+                client = stack.enter_context(cluster.local(min(layout[0], to_solve), layout[1]))
             elif progress and not client.nthreads():
                 print("Waiting for the scheduler's first worker.", file=sys.stderr)
-            done = count - missing.sum()
-            bar = tqdm(
-                total=count,
-                initial=done,
-                unit="RVE",
-                smoothing=0.02,
-                disable=not progress,
-                mininterval=0.5 if sys.stderr.isatty() else 10,
-            )
-            stack.enter_context(bar)
+            bar = stack.enter_context(_bar(count, count - to_solve, progress))
             groups = images.groups if images else range(count)
             for outcome in _outcomes(client, job, missing, images):
                 writer.add(outcome._replace(values=outcome.values | {"group": groups[outcome.id]}))
                 bar.update()
     return open_dataset(out)
+
+
+def _local_layout(job: Job, workers: int | None) -> tuple[int, int]:
+    """The numbers of workers, by default as many as devices and memory allow, and of GPUs."""
+    gpus = engines.gpu_count() if job.engine == "jax" else 0
+    shape = job.study.microstructure.shape
+    fitting = engines.check_memory(job.engine, shape, job.study.precision, workers or 1)
+    return workers or min(gpus or CPU_COUNT, fitting), gpus
+
+
+def _bar(total: int, done: int, shown: bool) -> tqdm:
+    # A batch job's log gets a line now and then, not ten a second.
+    interval = 0.5 if sys.stderr.isatty() else 10
+    options = {"unit": "RVE", "smoothing": 0.02, "mininterval": interval}
+    return tqdm(total=total, initial=done, disable=not shown, **options)
 
 
 def _outcomes(
@@ -104,7 +106,8 @@ def _outcomes(
     """Solve the missing samples, with only a few tasks per worker under way at a time."""
     size = client.submit(block_size, job, pure=False).result()
     starts = iter(np.unique(np.flatnonzero(missing) // size) * size)
-    running, blocks = as_completed(loop=client.loop), {}
+    running = as_completed(loop=client.loop)
+    blocks: dict[Future, range] = {}
 
     def fill() -> None:
         limit = 3 * max(sum(client.nthreads().values()), 1)
@@ -131,7 +134,7 @@ def _outcomes(
 def _check_unchanged(dataset: Dataset, images: ImageSet) -> None:
     """A file may have changed under its name, or be cropped otherwise than before."""
     ids = dataset.done[dataset.done < len(images)]
-    per_read = max(2**26 // np.prod(images.study.microstructure.shape), 1)
+    per_read = max(2**26 // math.prod(images.study.microstructure.shape), 1)
     for start in range(0, len(ids), per_read):
         part = ids[start : start + per_read]
         for i, stored in zip(part, dataset.read("phase", part), strict=True):

@@ -34,10 +34,10 @@ class Job(NamedTuple):
 
 
 def block_size(job: Job) -> int:
-    """How many samples make one task on this worker. Raises `InputError` if it cannot solve them."""
+    """How many samples make one task on this worker. `InputError` if it cannot solve them."""
     _start()
     shape = job.study.microstructure.shape
-    engines.check_memory(engines.choose(job.engine), shape, job.study.solver.precision)
+    engines.check_memory(engines.choose(job.engine), shape, job.study.precision)
     device = "gpu" if job.engine == "jax" and engines.gpu_count() else "cpu"
     return min(max(_TASK_VOXELS[device] // math.prod(shape), 1), _MOST_PER_TASK[device])
 

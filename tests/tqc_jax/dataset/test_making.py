@@ -7,6 +7,7 @@ import sys
 import time
 from pathlib import Path
 
+import jax
 import numpy as np
 import psutil
 import pytest
@@ -122,7 +123,7 @@ def test_a_full_disk_loses_nothing_and_a_larger_count_extends(
 
 def test_a_kill_during_form_compilation_blocks_nothing(tmp_path, study_file, start_tqc):
     cache = tmp_path / "cache"
-    jax_cache = {"JAX_COMPILATION_CACHE_DIR": tqc_jax.engines.jax.config.jax_compilation_cache_dir}
+    jax_cache = {"JAX_COMPILATION_CACHE_DIR": jax.config.jax_compilation_cache_dir}
     env = os.environ | jax_cache | {"XDG_CACHE_HOME": str(cache)}
     command = ["dataset", tmp_path / "out", "--study", study_file, "--count", 2, "--fields"]
     process = start_tqc(*command, env=env)
@@ -165,7 +166,8 @@ def test_a_failed_sample_is_recorded_and_the_others_go_on(tmp_path, study_file, 
     text = study_file.read_text()
     study_file.write_text(
         text[: text.rindex("youngs")]
-        + "youngs_modulus_mpa = 1e300\npoisson_ratio = 0.3\ndensity_kg_m3 = 1.0\nspecific_heat_j_kg_k = 1.0\n"
+        + "youngs_modulus_mpa = 1e300\npoisson_ratio = 0.3\n"
+        + "density_kg_m3 = 1.0\nspecific_heat_j_kg_k = 1.0\n"
     )
     images = np.zeros((3, 8, 6, 5), np.uint8)
     images[1, 2, 2, 2] = 1

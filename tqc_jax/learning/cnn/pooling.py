@@ -6,6 +6,7 @@ The barriers keep XLA from recomputing each stage for every place in the next st
 from collections.abc import Sequence
 from functools import reduce
 from math import prod
+from typing import Any
 
 import jax.numpy as jnp
 from jax import Array, lax
@@ -24,8 +25,8 @@ def argmax_pool(x: Array, window: int, axes: Sequence[int]) -> Array:
     Of equal maxima the first wins, with the last of `axes` varying slowest.
     """
     strides = [prod(x.shape[axis + 1 :]) for axis in range(x.ndim)]
-    offset = None  # from the window's corner to the maximum so far
-    corner = 0
+    offset: Any = None  # from the window's corner to the maximum so far
+    corner: Any = 0
     for axis in axes:
         corner -= _padding(x.shape[axis], window)[0] * strides[axis]
         values = _taps(x, window, axis, -jnp.inf)
