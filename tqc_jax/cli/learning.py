@@ -76,7 +76,7 @@ def predict(
             raise InputError(f"{path}: {error}") from None
         if (kind := (cell.phase.shape, cell.voxel_size_mm, *cell.label_map)) not in described:
             described.add(kind)
-            say_cell(image, cell, surrogate.study)
+            say_cell(image, cell, surrogate.image_study)
         cells.append(cell)
     for path, record in zip(images, surrogate.predict(cells, tqc).records(), strict=True):
         click.echo(json.dumps({"image": path, **record}) if as_json else _table(path, record))

@@ -2,6 +2,7 @@
 
 import abc
 import dataclasses
+import functools
 import logging
 from collections import defaultdict
 from collections.abc import Sequence
@@ -105,18 +106,32 @@ class Surrogate(abc.ABC):
                 f"{self.model} was trained on grids of {by(grid.shape)} voxels and cannot take "
                 f"{by(cell.phase.shape)}; the model `periodic` takes any grid"
             )
-        stretch = np.divide(cell.voxel_size_mm, voxel_size(self.study))
-        if not self.any_proportions and not np.allclose(stretch / stretch[0], 1, rtol=1e-3):
+        # The thickness of a slice changes no strain.
+        stretch = np.divide(cell.voxel_size_mm, voxel_size(self.study))[
+            np.array(cell.phase.shape) > 1
+        ]
+        if not self.any_proportions and not np.allclose(stretch / stretch[:1], 1, rtol=1e-3):
             raise InputError(
                 f"{self.model} was trained on voxels of {by(voxel_size(self.study))} mm and cannot "
                 f"take the proportions {by(cell.voxel_size_mm)}; `tqc solve` can"
             )
 
+    @functools.cached_property
+    def image_study(self) -> Study:
+        """The study under which images are read.
+
+        A dataset records 1 mm where its study gave no voxel size, so that yields to a file's own.
+        """
+        unstated = voxel_size(self.study) == (1, 1, 1)
+        return (
+            self.study.replace(microstructure={"voxel_size_mm": None}) if unstated else self.study
+        )
+
     def cell(self, image: ImageLike | Cell) -> Cell:
-        """An image under the model's study, whose voxel size is the one after any binning."""
-        if isinstance(image, Image):
-            image = image._replace(binning=(1, 1, 1))
-        return to_cell(image, self.study)
+        """An image's phases and voxel size, as `predict` takes them."""
+        if isinstance(image, Image) and self.image_study.microstructure.voxel_size_mm:
+            image = image._replace(binning=(1, 1, 1))  # The model's size is the one after binning.
+        return to_cell(image, self.image_study)
 
     def predict(
         self, images: ImageLike | Sequence[ImageLike], tqc: ArrayLike | None = None

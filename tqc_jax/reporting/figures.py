@@ -65,7 +65,8 @@ def training_sizes(comparison: Comparison) -> Figure | None:
         points.setdefault(entry.model, []).append(point)
     if all(len(dict(own)) == 1 for own in points.values()):
         return None
-    figure, (axes,) = panels(1, 2, 3.2)
+    figure = Figure((WIDTH_IN * 0.75, 3.4), layout="constrained")
+    axes = figure.subplots()
     for model, own in points.items():
         axes.loglog(*zip(*sorted(own), strict=True), "o-", markersize=4, linewidth=1, label=model)
     sizes = sorted({entry.train_size for entry in comparison.entries})

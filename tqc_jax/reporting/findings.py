@@ -121,10 +121,11 @@ def _of_errors(comparison: Comparison) -> Iterator[Finding]:
     tested = [row for row in error_correlations(comparison, entry) if np.isfinite(row["signed_r"])]
     level = SIGNIFICANCE / max(len(tested), 1)  # Bonferroni: there is a test for each descriptor
     strongest = min(tested, key=lambda row: row["signed_p"], default=None)
-    label = comparison.descriptors[strongest["descriptor"]].label if strongest else "any"
+    label = comparison.descriptors[strongest["descriptor"]].label if strongest else "descriptors"
     yield Finding(
         "The prediction error is not correlated with any descriptor",
-        f"the clearest r of the signed error of {entry.name} ({label}); every p above {level:.2g}",
+        f"the clearest r of the signed error of {entry.name}, with the {label}; "
+        f"every p above {level:.2g}",
         strongest["signed_r"] if strongest else np.nan,
         all(row["signed_p"] > level for row in tested),
     )

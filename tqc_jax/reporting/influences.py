@@ -51,8 +51,10 @@ def against(comparison: Comparison, key: str) -> Figure | None:
     return figure
 
 
-def scatter_matrix(comparison: Comparison) -> Figure:
-    """One point for each test RVE, and histograms on the diagonal."""
+def scatter_matrix(comparison: Comparison) -> Figure | None:
+    """One point for each test RVE, and histograms on the diagonal; nothing for a single RVE."""
+    if len(comparison.split.test) == 1:
+        return None
     error_k = (comparison.entries[0].predicted_k - comparison.computed_k).mean(1)
     shown = [
         *(comparison.descriptors[key] for key in _MATRIX if comparison.descriptors[key].varies),
@@ -64,10 +66,10 @@ def scatter_matrix(comparison: Comparison) -> Figure:
     margins = {"left": 0.1, "bottom": 0.09, "right": 0.99, "top": 0.99}
     grid = figure.add_gridspec(count, count, wspace=0.12, hspace=0.12, **margins)
     labels = [plain(textwrap.fill(each.axis, 16)) for each in shown]
-    size = 5 if len(error_k) < 100 else 2.5
+    size = 6 if len(error_k) < 100 else 2.5
     for column, x in enumerate(shown):
         top = figure.add_subplot(grid[column, column], yticks=[])
-        top.hist(x.values[np.isfinite(x.values)], 20 if x.varies else 1, color=GREY)
+        top.hist(x.values[np.isfinite(x.values)], "sqrt" if x.varies else 1, color=GREY)
         top.spines["left"].set_visible(False)
         stack = [top]
         for row in range(column + 1, count):

@@ -49,7 +49,7 @@ class Views:
         self.study, self.grids = comparison.study, test.phase[rows]
         self.size = voxel_size(self.study)
         self.titles = [
-            plain(f"sample {test.ids[row]}: {fraction.label} {fraction.values[row]:.1f} %")
+            plain(f"sample {test.ids[row]}\n{fraction.label} {fraction.values[row]:.1f} %")
             for row in rows
         ]
         cells = [Cell(grid, self.size, {}) for grid in self.grids]
@@ -90,7 +90,7 @@ class Views:
             return None
         low, high = values[visible].min(), np.quantile(values[visible], 0.995)
         limits = low, high if high > low else values[visible].max()
-        figure, all_axes = panels(len(values), 3, 2.8)
+        figure, all_axes = panels(len(values), max(len(values), 2), 3.0)
         for axes, field, shown, title in zip(all_axes, values, visible, self.titles, strict=True):
             scale = draw_field(axes, field, self.size, shown, "viridis", limits)
             axes.set_title(title)

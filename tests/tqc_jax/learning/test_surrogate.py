@@ -6,7 +6,7 @@ import pytest
 
 import tqc_jax
 from tqc_jax.errors import InputError
-from tqc_jax.images import Cell
+from tqc_jax.images import Cell, Image
 
 
 @pytest.fixture(scope="module")
@@ -51,6 +51,13 @@ def test_images_of_any_kind_and_grid_keep_their_order(run, made_up, tmp_path):
 def test_bad_input_is_refused(run, images, tqc, cause):
     with pytest.raises(InputError, match=cause):
         tqc_jax.load_surrogate(run).predict(images, tqc)
+
+
+def test_a_files_own_voxel_size_sets_the_work(run, made_up):
+    grid = made_up().samples().phase[1]
+    curves = tqc_jax.load_surrogate(run).predict([grid, Image(grid, (0.5, 0.5, 0.5))])
+    np.testing.assert_allclose(curves.plastic_work_j[0], 8 * curves.plastic_work_j[1])
+    np.testing.assert_allclose(*curves.temperature_rise_k)
 
 
 def test_a_fraction_outside_the_training_range_gets_a_warning(run, made_up, caplog):
