@@ -87,16 +87,21 @@ class Surrogate(abc.ABC):
 
     def answer(self, phase: np.ndarray, voxel_size_mm: Sequence[float], tqc: np.ndarray) -> Curves:
         """What `predict` gives. A model that knows when it is unsure can ask the solver here."""
-        if self.fraction_range is not None:
-            (low, high), own = self.fraction_range, phase_fractions(phase, self.study)
-            margin = 0.1 * (high - low) + 1e-9
-            if count := ((own < low - margin) | (own > high + margin)).any(1).sum():
-                _log.warning(
-                    f"Warning: the phase fractions of {count} of these images are outside those "
-                    f"that {self.model} was trained on, so its result may be far off. Check it "
-                    "with `tqc solve`."
-                )
+        if count := self.outside_training(phase).sum():
+            _log.warning(
+                f"Warning: the phase fractions of {count} of these images are outside those that "
+                f"{self.model} was trained on, so its result may be far off. Check it with "
+                "`tqc solve`."
+            )
         return self.estimate(phase, voxel_size_mm, tqc)
+
+    def outside_training(self, phase: np.ndarray) -> np.ndarray:
+        """For each image, whether a phase fraction is past the training range by a tenth of it."""
+        if self.fraction_range is None:
+            return np.zeros(len(phase), bool)
+        (low, high), own = self.fraction_range, phase_fractions(phase, self.study)
+        margin = 0.1 * (high - low) + 1e-9
+        return ((own < low - margin) | (own > high + margin)).any(1)
 
     def check_image(self, cell: Cell, tqc: float | None) -> None:
         """Raise `InputError` for what the model cannot predict. `tqc` is None unless asked for."""
