@@ -1,0 +1,60 @@
+import numpy as np
+import pytest
+
+import tqc_jax
+from fem import load
+from fem.element import Grid
+from tqc_jax.learning.periodic import sweeps
+from tqc_jax.solution import to_problem
+
+PAPER = tqc_jax.load_study("paper")
+SOFT, HARD = (phase.model_dump() for phase in PAPER.phase)
+MIXED = PAPER.replace(
+    phase=[SOFT, HARD | {"hardening": None}, {"name": "pore", "void": True}],
+    load={"component": "yz", "strain": [0.004, -0.004]},
+    heat={"tqc_slope": 0.0},
+    solver={"element": "full"},
+)
+
+
+def moments(study, size, grids):
+    phases = len(study.phase)
+    medium = sweeps.reference_medium(to_problem(study, (5, 5, 5), size), np.ones(phases) / phases)
+    return sweeps.moments(to_problem(study, grids[0].shape, size), medium, np.stack(grids))
+
+
+def noise(study):
+    return np.random.default_rng(0).integers(len(study.phase), size=(5, 5, 5), dtype=np.uint8)
+
+
+@pytest.mark.parametrize(("element", "rows"), [("bbar", 18), ("full", 24)])
+def test_the_modes_hold_the_elements_energy(element, rows):
+    grid, modes = (kind.of((2, 2, 2), (1, 2, 3), element) for kind in (Grid, sweeps.Modes))
+    assert len(modes.gradient) == rows
+    for own, theirs in ((slice(17), slice(40)), (slice(17, None), slice(40, None))):
+        exact = grid.gradient[theirs].T * grid.weights[theirs] @ grid.gradient[theirs]
+        np.testing.assert_allclose(modes.gradient[own].T @ modes.gradient[own], exact, atol=1e-12)
+
+
+@pytest.mark.parametrize(("study", "size"), [(PAPER, (1, 1, 1)), (MIXED, (2, 1, 1))])
+def test_moments_ignore_shifts_and_the_loads_symmetries_but_not_other_turns(study, size):
+    grid = noise(study)
+    same = [turn(grid) for turn in load.symmetries(study.load.component, size)]
+    first, turned, *others = moments(
+        study, size, [grid, grid.swapaxes(0, 1), np.roll(grid, (1, 2, 3), (0, 1, 2)), *same]
+    )
+    assert len(same) == 16
+    np.testing.assert_allclose(others, [first] * len(others), atol=2e-5)
+    assert np.abs(turned - first).max() > 1e-3
+
+
+@pytest.mark.parametrize(("study", "size"), [(PAPER, (1, 1, 1)), (MIXED, (2, 1, 1))])
+def test_one_phase_alone_has_no_moments(study, size):
+    grids = [np.full((5, 5, 5), phase) for phase in range(len(study.phase))]
+    np.testing.assert_allclose(moments(study, size, grids), 0, atol=1e-5)
+
+
+def test_cells_in_later_chunks_keep_their_order():
+    grids = np.random.default_rng(1).integers(2, size=(300, 5, 5, 5))
+    together = moments(PAPER, (1, 1, 1), grids)
+    np.testing.assert_array_equal(together[::37], moments(PAPER, (1, 1, 1), grids[::37]))
