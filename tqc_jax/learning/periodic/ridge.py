@@ -4,7 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-PENALTIES = np.logspace(-10, 1, 23)  # on standardised features, with weights that add up to 1
+# For standardised features and weights that add up to 1. Lower ones magnify float32's round-off.
+PENALTIES = np.logspace(-8, 1, 19)
 # A feature that varies less than this holds only round-off, which standardising must not magnify.
 _LEAST_SCALE = 1e-4
 

@@ -89,7 +89,8 @@ class Periodic(Surrogate):
             stress_mpa=estimate.table[..., 0],
             error_bound_k=confidence.bound_k(self.study, estimate),
         )
-        return curves, estimate.novelty <= confidence.novelty_limit
+        alike = (estimate.novelty <= confidence.novelty_limit) & ~self.outside_training(phase)
+        return curves, alike | (cells.heterogeneity == 0)
 
     @functools.cached_property
     def _parts(self) -> tuple[Regression, Confidence]:
