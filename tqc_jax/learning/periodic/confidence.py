@@ -1,7 +1,7 @@
 """How wrong a prediction may be, and when an image is too unfamiliar to predict.
 
 Both rest on the heterogeneity h and the Mahalanobis distance d from the training data. Errors grow
-about as h·d, and samples that steered nothing give the factor, by split conformal prediction.
+about as h^1.25·d. Samples that steered nothing give the factor, by split conformal prediction.
 """
 
 from typing import NamedTuple
@@ -12,6 +12,7 @@ from tqc_jax.learning.periodic.regression import Cells, ratio
 from tqc_jax.study import Study
 
 COVERAGE = 0.95
+ASSURANCE = 0.9  # the chance that the calibration samples give at least that coverage
 NOVELTY_MARGIN = 1.5  # over the most novel sample that was not fitted
 _ROUND_OFF = 1e-6  # the least bound, as a share of the rise
 
@@ -31,8 +32,8 @@ class Estimate(NamedTuple):
         return np.sqrt(self.cells.heterogeneity) * self.distance
 
     def spread_k(self, study: Study) -> np.ndarray:
-        """h·d as a work in MPa, turned into a rise (cell, increment)."""
-        spread = self.cells.heterogeneity * np.hypot(1, self.distance)
+        """h^1.25·d as a work in MPa, turned into a rise (cell, increment)."""
+        spread = self.cells.heterogeneity**1.25 * np.hypot(1, self.distance)
         return self.cells.rise_k(study, (spread[:, None] * self.cells.fractions)[:, None], self.tqc)
 
 
@@ -49,14 +50,14 @@ def calibrate(
     study: Study, estimate: Estimate, computed_k: np.ndarray, validation: Estimate
 ) -> Confidence:
     """From samples that were used neither to fit nor to choose, and their computed rises."""
-    from scipy.special import stdtrit
+    from scipy import stats  # Slow to import, and only training needs it.
 
     excess = np.abs(estimate.rise_k - computed_k) - _ROUND_OFF * estimate.rise_k
     scores = ratio(excess.clip(0), estimate.spread_k(study))
-    # Under 19 samples have no such quantile, and their largest score is widened by Student's t.
     count, tail = len(scores), (1 + COVERAGE) / 2
-    rank = int(np.ceil(COVERAGE * (count + 1)))
-    widening = 1 if rank <= count else stdtrit(count, tail) / stdtrit(np.inf, tail)
+    rank = int(stats.binom.ppf(ASSURANCE, count, COVERAGE)) + 1
+    # Under 45 samples have no such rank, so their largest score is widened by Student's t.
+    widening = 1 if rank <= count else stats.t.ppf(tail, count) / stats.norm.ppf(tail)
     factor = widening * np.sort(scores, 0)[min(rank, count) - 1]
     limit = NOVELTY_MARGIN * max(estimate.novelty.max(), validation.novelty.max())
     return Confidence(factor, np.array(limit))
