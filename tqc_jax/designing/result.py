@@ -77,9 +77,9 @@ class Design:
         draw_phases(view, self.phase, self.voxel_size_mm)
         rows = {
             f"{len(self.random_k)} random": (self.random_k, "0.5"),
-            f"best of {self.screened} random": ([self.best_screened_k], "0.2"),
+            f"best of {self.screened} random": (np.array([self.best_screened_k]), "0.2"),
             "finalists": (self.finalists_k, "tab:blue"),
-            "design": ([self.temperature_rise_k], "tab:orange"),
+            "design": (self.finalists_k[:1], "tab:orange"),
         }
         for name, (rises_k, colour) in rows.items():
             axes.scatter(rises_k, [name] * len(rises_k), color=colour, alpha=0.7)

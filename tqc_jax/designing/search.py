@@ -72,7 +72,7 @@ def move(
     centre = _centre(voxels, shape)
     body = voxels - centre
     if random.random() < 0.3:
-        body = body[:, turns[random.integers(len(turns))]] * random.choice((-1, 1), 3)
+        body = body[:, turns[int(random.integers(len(turns)))]] * random.choice((-1, 1), 3)
     origins = centre, _centre(particles[other], shape), random.integers(shape)
     origin, direction = origins[random.choice(3, p=(0.5, 0.35, 0.15))], random.choice(_DIRECTIONS)
     for step in range(1, shape.max() + 1):

@@ -10,6 +10,8 @@ from jax import Array, lax
 from fem import load, material
 from fem.problem import Problem, cast
 
+Pair = tuple[Array, Array]
+
 
 def pure_curves(problem: Problem) -> tuple[np.ndarray, np.ndarray]:
     """The driven stress and the plastic work per volume of each phase, both (increment, phase).
@@ -31,11 +33,11 @@ def pure_curves(problem: Problem) -> tuple[np.ndarray, np.ndarray]:
 
 
 @jax.jit
-def _follow(tables: material.Tables, steps: Array) -> tuple[Array, Array]:
+def _follow(tables: material.Tables, steps: Array) -> Pair:
     modulus = 3 * tables.shear_modulus
     phase = jnp.arange(len(modulus))
 
-    def advance(state: tuple[Array, Array], step: Array) -> tuple[tuple[Array, Array], ...]:
+    def advance(state: Pair, step: Array) -> tuple[Pair, Pair]:
         trial, p = state[0] + modulus * step, state[1]
         Δp = material.radial_return(tables, phase, jnp.abs(trial), p)[0]
         q = trial - jnp.sign(trial) * modulus * Δp

@@ -11,7 +11,7 @@ import dataclasses
 import functools
 import math
 from collections.abc import Iterable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -63,7 +63,7 @@ class _Setting(NamedTuple):
 
     tables: material.Tables
     medium: Medium
-    symbol: np.ndarray
+    symbol: Any  # of the Green operator
     strains: np.ndarray  # (sweep,)
 
 
@@ -150,7 +150,8 @@ def _sweep(grid: Modes, component: str, setting: _Setting, phase: Array) -> list
         return p / strains[sweep], θ, (2 * share - 1) * z
 
     z = jnp.broadcast_to(2 * uniform[:, None], (len(rows), grid.voxels))
-    invariants, τ = [], respond(0, z)[2]
+    invariants: list[Any] = []
+    τ = respond(0, z)[2]
     for sweep in range(len(LEVELS)):
         mean = jnp.where(averaged, τ.mean(1), 0)
         mean_strain = uniform * (1 + jnp.sum(driven * mean)) - mean
