@@ -50,7 +50,9 @@ def discretise(problem: Problem, phase: np.ndarray, dtype: type) -> tuple[System
     solids = [
         (n, m) for n, m in zip(counts, problem.materials, strict=True) if n * m.youngs_modulus
     ]
-    reference = Material(1.0, max(solids, key=lambda solid: solid[0])[1].poisson_ratio)
+    # Its modulus sets only the residual's unit: the von Mises stress, which is √3 times a shear.
+    modulus = 1.0 if len(set(problem.component)) == 1 else 3.0
+    reference = Material(modulus, max(solids, key=lambda solid: solid[0])[1].poisson_ratio)
     strain, compliance = uniaxial_stress(reference, problem.component)
     μ = reference.shear_modulus
 

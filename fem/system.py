@@ -41,7 +41,7 @@ class System(NamedTuple):
     tables: material.Tables
     driven: jax.Array  # (6,): the driven mean strain is driven·ε̄
     stress_scale: jax.Array  # (2,): bounds on the stress against which the residual is measured
-    # The preconditioner is the inverse stiffness of a reference medium with Young's modulus 1:
+    # The preconditioner is the inverse stiffness of a dimensionless reference medium:
     green: jax.Array  # (3, 3, x, y, z)
     compliance: jax.Array  # (6, 6), of the free mean strains; it leaves the driven one alone
 
