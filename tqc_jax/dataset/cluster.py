@@ -47,10 +47,12 @@ def local(workers: int, gpus: int) -> Iterator[Client]:
         env = {"CUDA_VISIBLE_DEVICES": devices[index % gpus]} if gpus else {"JAX_PLATFORMS": "cpu"}
         env["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"
         options = {"nthreads": 1, "memory_limit": 0, "env": env, "silence_logs": logging.CRITICAL}
+        # Ctrl-C reaches every process of the terminal, but only this one is to act on it.
+        preload = "import os, signal\nsignal.signal(signal.SIGINT, signal.SIG_IGN)\n"
         if workers == len(cores):
             # JAX hands its work from thread to thread; on one core, the data stay in its cache.
-            options["preload"] = f"import os\nos.sched_setaffinity(0, [{cores[index]}])"
-        return {"cls": Nanny, "options": _LOOPBACK | options}
+            preload += f"os.sched_setaffinity(0, [{cores[index]}])\n"
+        return {"cls": Nanny, "options": _LOOPBACK | options | {"preload": preload}}
 
     with (
         dask.config.set(_CONFIG),

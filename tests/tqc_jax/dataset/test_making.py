@@ -76,15 +76,11 @@ def test_every_kind_of_interruption_ends_in_the_same_arrays(tmp_path, study_file
     options = ["--study", study_file, "--engine", "jax", "--count", count, "--workers"]
     assert tqc("dataset", unbroken, *options, 2).exit_code == 0
 
+    # In a background job SIGINT is ignored, which the command would inherit.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     for interruption in (signal.SIGKILL, signal.SIGINT):
         before = done(broken)
-        process = start_tqc(
-            "dataset",
-            broken,
-            *options,
-            1,
-            preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
-        )
+        process = start_tqc("dataset", broken, *options, 1)
         wait_for(lambda: done(broken) > before)  # noqa: B023
         workers = workers_of(process)
         for listener in (
@@ -109,11 +105,9 @@ def test_every_kind_of_interruption_ends_in_the_same_arrays(tmp_path, study_file
 def test_a_full_disk_loses_nothing_and_a_larger_count_extends(
     copy, tiny_dataset, study_file, start_tqc, tqc
 ):
-    def full():
-        resource.setrlimit(resource.RLIMIT_FSIZE, (14_000, 14_000))
-
     command = ["dataset", copy, "--study", study_file, "--count", 100]
-    process = start_tqc(*command, preexec_fn=full)
+    process = start_tqc(*command)
+    resource.prlimit(process.pid, resource.RLIMIT_FSIZE, (14_000, 14_000))
     assert "the same command continues" in process.communicate()[1]
     assert process.returncode == 2
     assert tqc(*command).exit_code == 0
