@@ -1,7 +1,7 @@
 """The dolfinx engine: its mesh, spaces and UFL forms give the strain and the residual."""
 
 from pathlib import Path
-from typing import Any
+from typing import cast
 
 import basix.ufl
 import jax
@@ -62,7 +62,7 @@ class DolfinxEngine:
         # dolfinx keeps a cell's values point by point; a field's rows go component by component.
         self._to_rows = grid.projection.reshape(-1, 6, POINTS).mT.reshape(-1, 6 * POINTS)
         # The values at each cell's points: the assembled strain, then the residual's coefficient.
-        self._packed: Any = fem.pack_coefficients(self._residual)
+        self._packed = cast(dict, fem.pack_coefficients(self._residual))
         (self._values,) = self._packed.values()
 
     def strain(self, displacement: jax.Array) -> jax.Array:
