@@ -29,19 +29,21 @@ def symbol(grid: Grid, bulk_over_shear: float) -> np.ndarray:
     )
 
     def gradients(mass: list[np.ndarray]) -> np.ndarray:
-        matrix = np.empty((*grid.shape, 3, 3))
+        matrix = np.empty((3, 3, *grid.shape))
         for i, j, k in ((0, 1, 2), (1, 2, 0), (2, 0, 1)):
-            matrix[..., i, i] = (2 - 2 * np.cos(angles[i])) * mass[j] * mass[k]
-            matrix[..., i, j] = matrix[..., j, i] = np.sin(angles[i]) * np.sin(angles[j]) * mass[k]
-        return matrix / np.outer(grid.edges, grid.edges)
+            matrix[i, i] = (2 - 2 * np.cos(angles[i])) * mass[j] * mass[k]
+            matrix[i, j] = matrix[j, i] = np.sin(angles[i]) * np.sin(angles[j]) * mass[k]
+        return matrix / np.outer(grid.edges, grid.edges)[..., None, None, None]
 
     exact = gradients([(2 + np.cos(angle)) / 3 for angle in angles])
     bulk = exact if grid.element == "full" else gradients([(1 + np.cos(a)) / 2 for a in angles])
-    stiffness = np.einsum("...ii,jk->...jk", exact, np.eye(3)) + exact / 3 + bulk_over_shear * bulk
-    stiffness[0, 0, 0] = np.eye(3)
-    inverse = np.linalg.inv(stiffness)
-    inverse[0, 0, 0] = 0
-    return np.ascontiguousarray(np.moveaxis(inverse, (3, 4), (0, 1)))
+    stiffness = exact / 3 + bulk_over_shear * bulk
+    stiffness[range(3), range(3)] += np.trace(exact)
+    # Cramer's rule: LAPACK takes microseconds for each of these millions of small matrices.
+    cofactors = np.array([np.cross(stiffness[i - 2], stiffness[i - 1], axis=0) for i in range(3)])
+    determinant = (stiffness[0] * cofactors[0]).sum(0)
+    determinant[0, 0, 0] = np.inf
+    return cofactors / determinant
 
 
 def apply(inverse: jax.Array, force: jax.Array) -> jax.Array:
