@@ -18,7 +18,8 @@ import tqc_jax
 from tqc_jax.dataset.samples import Samples
 from tqc_jax.learning.metrics import errors, learned_points
 from tqc_jax.learning.run import Run
-from tqc_jax.learning.surrogate import PACKAGED_RUN, Surrogate, voxel_size
+from tqc_jax.learning.surrogate import PACKAGED_RUN, Surrogate
+from tqc_jax.study import voxel_size
 
 PUBLISHED = Path(__file__).resolve().parent / "published"
 DATASET, RESULTS = PUBLISHED / "dataset", PUBLISHED / "periodic"

@@ -82,7 +82,7 @@ def _cache_folder() -> Path:
 
 @functools.lru_cache(maxsize=1)
 def _dolfinx(grid: Grid) -> increment.Advance:
-    # Each solve is one process. Without this, MPI would open network ports when it starts.
+    # Each solve is one process. So MPI needs no network transport.
     os.environ.setdefault("UCX_TLS", "self")
     import dolfinx
 

@@ -20,11 +20,6 @@ from tqc_jax.study import Study
 _VTK_CORNERS = [0, 4, 6, 2, 1, 5, 7, 3]
 
 
-def joules_per_mpa(cell: Cell) -> float:
-    """A voxel's volume, in the unit that turns work per volume in MPa into J."""
-    return math.prod(cell.voxel_size_mm) * 1e-3
-
-
 class Snapshot(NamedTuple):
     """The cell at the end of one increment. A voxel's value is the mean over its Gauss points."""
 
@@ -38,11 +33,12 @@ class Snapshot(NamedTuple):
         """Arrays (x, y, z), and the nodes' total displacement (x + 1, y + 1, z + 1, 3)."""
         deviator, _ = element.split(np.asarray(self.point.state.stress))
         von_mises = np.sqrt(1.5 * np.einsum("cpv,cpv->pv", deviator, deviator))
+        per_mpa = heat.joules_per_mpa(self.cell.voxel_size_mm)
         return {
             "phase": self.cell.phase,
             "von_mises_mpa": self._voxels(von_mises),
             "equivalent_plastic_strain": self._voxels(self.point.state.plastic_strain),
-            "plastic_work_j": self._voxels(self.point.work) * joules_per_mpa(self.cell),
+            "plastic_work_j": self._voxels(self.point.work) * per_mpa,
             "temperature_rise_k": self.temperature_rise_k(),
             "displacement_mm": self._displacement_mm(),
         }

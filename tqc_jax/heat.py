@@ -37,6 +37,11 @@ def heat_capacity_j_m3_k(study: Study) -> np.ndarray:
     return np.array([(p.density_kg_m3 or 0) * (p.specific_heat_j_kg_k or 0) for p in study.phase])
 
 
+def joules_per_mpa(voxel_size_mm: Sequence[float], voxels: int = 1) -> float:
+    """The volume of some voxels, in the unit that turns work per volume in MPa into J."""
+    return 1e-3 * voxels * math.prod(voxel_size_mm)
+
+
 def phase_volume_m3(study: Study, phase: np.ndarray, voxel_size_mm: Sequence[float]) -> np.ndarray:
     """The volume of each phase, (..., phase), in grids of phase indices (..., x, y, z)."""
     grids = phase.reshape(-1, math.prod(phase.shape[-3:]))

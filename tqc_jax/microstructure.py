@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from tqc_jax.errors import InputError
-from tqc_jax.study import Study
+from tqc_jax.study import Study, voxel_size
 
 # Without a `particles` range, larger grids keep the paper's greatest number per volume.
 _PAPER_PARTICLES, _PAPER_VOXELS = 15, 26**3
@@ -91,7 +91,7 @@ def _volumes(
 def _ellipsoid(random: np.random.Generator, study: Study, voxels: int) -> np.ndarray:
     """The offsets (voxel, 3) of a randomly turned ellipsoid of exactly so many voxels."""
     shape = np.array(study.microstructure.shape)
-    edges = np.array(study.microstructure.voxel_size_mm or (1.0, 1.0, 1.0))
+    edges = np.array(voxel_size(study))
     # A box around the particle. Where the grid is thinner than that, the particle spreads out.
     width = edges.min()
     while (box := np.minimum(np.ceil(width / edges), shape)).prod() < 4 * voxels:

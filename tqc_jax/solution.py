@@ -162,6 +162,6 @@ def physical(
     study: Study, cell: Cell, tqc: float, curves: solver.Curves
 ) -> tuple[np.ndarray, np.ndarray]:
     """The plastic work in J (increment, phase) and the temperature rise in K (increment,)."""
-    work_j = curves.work * local.joules_per_mpa(cell)
+    work_j = curves.work * heat.joules_per_mpa(cell.voxel_size_mm)
     volume_m3 = heat.phase_volume_m3(study, cell.phase, cell.voxel_size_mm)
     return work_j, heat.temperature_rise_k(study, work_j, volume_m3, tqc)

@@ -203,3 +203,8 @@ class Study(Section):
         if (counts > 1).any():
             raise ValueError(f"label {labels[counts > 1][0]} is given more than once")
         return self
+
+
+def voxel_size(study: Study) -> tuple[float, float, float]:
+    """The voxel edges in mm where no image has a say: the study's, or else 1 mm."""
+    return study.microstructure.voxel_size_mm or (1.0, 1.0, 1.0)

@@ -19,7 +19,7 @@ from tqc_jax.dataset.writer import Recipe, check_folder, writing
 from tqc_jax.errors import InputError
 from tqc_jax.images.collection import ImageSet
 from tqc_jax.microstructure import check_packing
-from tqc_jax.study import Study
+from tqc_jax.study import Study, voxel_size
 from tqc_jax.study_file import load_study
 
 PAPER_COUNT = 3474
@@ -46,8 +46,7 @@ def make_dataset(
     Workers are new processes, so a script calls this under `if __name__ == "__main__"`.
     """
     out, study = Path(out), images.study if images else load_study(study)
-    voxel_size = study.microstructure.voxel_size_mm or 1.0
-    study = study.replace(microstructure={"voxel_size_mm": voxel_size})
+    study = study.replace(microstructure={"voxel_size_mm": voxel_size(study)})
     default, most = (len(images), len(images)) if images else (PAPER_COUNT, MAX_COUNT)
     count = default if count is None else count
     if not 1 <= count <= most:

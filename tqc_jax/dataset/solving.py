@@ -10,10 +10,10 @@ from fem import solver
 from fem.errors import ConvergenceError
 from tqc_jax import engines, solution
 from tqc_jax.errors import InputError
-from tqc_jax.fields import joules_per_mpa
+from tqc_jax.heat import joules_per_mpa
 from tqc_jax.images import Cell
 from tqc_jax.microstructure import draw_tqc, generate
-from tqc_jax.study import Study
+from tqc_jax.study import Study, voxel_size
 
 # Voxels per task: enough that scheduling costs little, and on a GPU enough to fill it.
 _TASK_VOXELS = {"cpu": 2**14, "gpu": 2**21}
@@ -27,7 +27,7 @@ class Outcome(NamedTuple):
 
 
 class Job(NamedTuple):
-    study: Study  # with its voxel size set
+    study: Study
     seed: int
     engine: str
     fields: bool
@@ -56,9 +56,7 @@ def solve_block(job: Job, ids: range, size: int, images: list[np.ndarray] | None
         except InputError as error:
             outcomes.append(Outcome(i, {}, str(error)))
 
-    voxel_size = study.microstructure.voxel_size_mm
-    assert voxel_size is not None
-    problem = solution.to_problem(study, study.microstructure.shape, voxel_size)
+    problem = solution.to_problem(study, study.microstructure.shape, voxel_size(study))
     batch: list[solver.Curves | None] = [None] * size
     if job.engine == "jax" and size > 1 and phases:
         filler = next(iter(phases.values()))
@@ -73,7 +71,7 @@ def solve_block(job: Job, ids: range, size: int, images: list[np.ndarray] | None
         except ConvergenceError as error:
             outcomes.append(Outcome(i, {}, str(error)))
             continue
-        cell, tqc = Cell(phase, voxel_size, {}), draw_tqc(study, job.seed, i)
+        cell, tqc = Cell(phase, voxel_size(study), {}), draw_tqc(study, job.seed, i)
         work_j, rise_k = solution.physical(study, cell, tqc, curves)
         values = {
             "phase": phase,
@@ -84,7 +82,7 @@ def solve_block(job: Job, ids: range, size: int, images: list[np.ndarray] | None
             "temperature_rise_k": rise_k,
         }
         if job.fields:
-            voxel_work = curves.final_work.reshape(phase.shape) * joules_per_mpa(cell)
+            voxel_work = curves.final_work.reshape(phase.shape) * joules_per_mpa(cell.voxel_size_mm)
             values["voxel_plastic_work_j"] = voxel_work.astype(np.float32)
         outcomes.append(Outcome(i, values))
     return outcomes

@@ -11,6 +11,7 @@ from tqc_jax.dataset.samples import Samples
 from tqc_jax.dataset.store import Dataset, open_dataset
 from tqc_jax.images import Cell
 from tqc_jax.solution import solve
+from tqc_jax.study import voxel_size
 
 _COMPARED = ("plastic_work_j", "stress_mpa", "temperature_rise_k")
 
@@ -46,26 +47,25 @@ def verify(
     dataset, engine = open_dataset(dataset), engines.choose(engine)
     tolerance = dataset.study.solver.tolerance
     tighter = dataset.study.replace(solver={"tolerance": max(tolerance / 10, 1e-13)})
-    voxel_size = dataset.study.microstructure.voxel_size_mm
-    assert voxel_size is not None
     samples = dataset.samples(np.random.default_rng(seed).permutation(dataset.done)[:count])
     solved = []
     for row, i in enumerate(samples.ids):
-        new = solve(Cell(samples.phase[row], voxel_size, {}), tighter, engine, samples.tqc[row])
+        cell = Cell(samples.phase[row], voxel_size(tighter), {})
+        new = solve(cell, tighter, engine, samples.tqc[row])
         for name in _COMPARED:
             difference = _difference(getattr(samples, name)[row], getattr(new, name))
             solved.append(Check(int(i), name, float(difference)))
 
     parts = np.array_split(dataset.done, len(dataset.done) * samples.phase[0].size // 2**27 + 1)
     inconsistent = [
-        c for part in parts if len(part) for c in _contradictions(dataset.samples(part), voxel_size)
+        c for part in parts if len(part) for c in _contradictions(dataset.samples(part))
     ]
     return Verification(dataset.study.name, engine, tolerance, solved, inconsistent)
 
 
-def _contradictions(samples: Samples, voxel_size: tuple[float, ...]) -> Iterator[Check]:
+def _contradictions(samples: Samples) -> Iterator[Check]:
     study, work_j = samples.study, samples.phase_work_j
-    volume_m3 = heat.phase_volume_m3(study, samples.phase % len(study.phase), voxel_size)
+    volume_m3 = heat.phase_volume_m3(study, samples.phase % len(study.phase), voxel_size(study))
     implied = {
         "plastic_work_j": work_j.sum(-1),
         "temperature_rise_k": heat.temperature_rise_k(study, work_j, volume_m3, samples.tqc),

@@ -13,9 +13,10 @@ from tqc_jax.errors import InputError
 from tqc_jax.images import Cell
 from tqc_jax.learning.metrics import representatives
 from tqc_jax.learning.run import Run
-from tqc_jax.learning.surrogate import load_surrogate, voxel_size
+from tqc_jax.learning.surrogate import load_surrogate
 from tqc_jax.microstructure import generate
 from tqc_jax.solution import solve
+from tqc_jax.study import voxel_size
 
 SCREENED = 256  # random RVEs that the surrogate ranks
 SOLVED = 16  # of them, taken blindly, that show the usual range

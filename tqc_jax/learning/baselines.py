@@ -17,8 +17,8 @@ from tqc_jax.dataset.samples import Samples
 from tqc_jax.learning.metrics import errors, learned_points
 from tqc_jax.learning.models import Settings
 from tqc_jax.learning.run import Arrays, Run
-from tqc_jax.learning.surrogate import Curves, Surrogate, phase_fractions, voxel_size
-from tqc_jax.study import Study
+from tqc_jax.learning.surrogate import Curves, Surrogate, phase_fractions
+from tqc_jax.study import Study, voxel_size
 
 PENALTIES = (1e-5, 1e-3, 0.1, 10.0, 1000.0)
 MAX_TERMS = 300

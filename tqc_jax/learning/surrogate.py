@@ -20,7 +20,7 @@ from tqc_jax.images.image import by
 from tqc_jax.learning.metrics import learned_points
 from tqc_jax.learning.models import Settings, model_class
 from tqc_jax.learning.run import Arrays, Run, open_run
-from tqc_jax.study import Study
+from tqc_jax.study import Study, voxel_size
 
 PACKAGED_RUN = Path(__file__).parents[1] / "models" / "paper"
 
@@ -193,11 +193,6 @@ def load_surrogate(run: str | Path | Run | None = None) -> Surrogate:
     weights = run.read_arrays("weights.npz")
     fraction_range = np.array(run.record["fraction_range"])
     return model_class(run.model)(run.model, run.study, run.settings, weights, fraction_range)
-
-
-def voxel_size(study: Study) -> tuple[float, float, float]:
-    """The voxel edges in mm of a dataset's or a run's study."""
-    return study.microstructure.voxel_size_mm or (1.0, 1.0, 1.0)
 
 
 def phase_fractions(phase: np.ndarray, study: Study) -> np.ndarray:

@@ -9,8 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tqc_jax.dataset.samples import Samples
-from tqc_jax.learning.surrogate import voxel_size
-from tqc_jax.study import Study
+from tqc_jax.study import Study, voxel_size
 
 
 class Descriptor(NamedTuple):

@@ -8,9 +8,9 @@ from scipy import stats
 
 from tqc_jax import heat
 from tqc_jax.dataset.samples import Split
-from tqc_jax.learning.surrogate import voxel_size
 from tqc_jax.reporting.comparison import Comparison, Entry, baseline
 from tqc_jax.reporting.descriptors import varies
+from tqc_jax.study import voxel_size
 
 WEAK_SHARE = 0.1
 SIGNIFICANCE = 0.05

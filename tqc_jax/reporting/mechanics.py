@@ -8,10 +8,10 @@ import tqc_jax
 from tqc_jax.images import Cell
 from tqc_jax.images.drawing import draw_field, draw_phases
 from tqc_jax.learning.metrics import representatives
-from tqc_jax.learning.surrogate import voxel_size
 from tqc_jax.reporting.comparison import Comparison
 from tqc_jax.reporting.descriptors import phase_names
 from tqc_jax.reporting.style import panels, plain
+from tqc_jax.study import voxel_size
 
 _MAX_LEGEND = 10
 

@@ -20,9 +20,9 @@ from tqc_jax.learning.periodic.head import Examples, apply_head, train_head
 from tqc_jax.learning.periodic.pure import pure_curves
 from tqc_jax.learning.periodic.ridge import Ridge, fit_ridge
 from tqc_jax.learning.run import Run
-from tqc_jax.learning.surrogate import phase_fractions, voxel_size
+from tqc_jax.learning.surrogate import phase_fractions
 from tqc_jax.solution import to_problem
-from tqc_jax.study import Study
+from tqc_jax.study import Study, voxel_size
 
 
 class Cells(NamedTuple):
@@ -81,7 +81,7 @@ def fit_regression(run: Run, train: Samples, validation: Samples) -> tuple[Regre
     pure = np.dstack([stress.T, own * work])
 
     h = cells.heterogeneity[:, None, None]
-    work_mpa = train.phase_work_j / joules_per_mpa(train.phase, size)
+    work_mpa = train.phase_work_j / heat.joules_per_mpa(size, train.phase[0].size)
     table = np.dstack([train.stress_mpa, work_mpa])
     target = ratio(table - np.tensordot(cells.fractions, pure, 1), h)
     # What a unit of each entry of the target adds to ΔT at the learned points.
@@ -105,11 +105,6 @@ def fit_regression(run: Run, train: Samples, validation: Samples) -> tuple[Regre
     examples = Examples(scores, ratio(left, scale), weight / weight.mean(), gain_k * scale)
     head = train_head(run, examples, validation_mse_k2)
     return Regression(medium, pure, ridge, head, scale), held_out
-
-
-def joules_per_mpa(phase: np.ndarray, voxel_size_mm: Sequence[float]) -> float:
-    """The volume of each grid (cell, x, y, z), in the unit that turns MPa into J."""
-    return 1e-3 * phase[0].size * float(np.prod(voxel_size_mm))
 
 
 def ratio(above: np.ndarray, below: np.ndarray) -> np.ndarray:

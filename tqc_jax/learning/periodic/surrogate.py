@@ -11,6 +11,7 @@ from flax.traverse_util import flatten_dict, unflatten_dict
 from tqdm import tqdm
 
 from tqc_jax.dataset.samples import Samples
+from tqc_jax.heat import joules_per_mpa
 from tqc_jax.images import Cell
 from tqc_jax.learning.periodic.confidence import Confidence, Estimate, calibrate
 from tqc_jax.learning.periodic.regression import (
@@ -18,14 +19,13 @@ from tqc_jax.learning.periodic.regression import (
     Regression,
     describe,
     fit_regression,
-    joules_per_mpa,
 )
 from tqc_jax.learning.periodic.ridge import Ridge
 from tqc_jax.learning.periodic.sweeps import Medium
 from tqc_jax.learning.run import Arrays, Run
-from tqc_jax.learning.surrogate import Curves, Surrogate, voxel_size
+from tqc_jax.learning.surrogate import Curves, Surrogate
 from tqc_jax.solution import solve
-from tqc_jax.study import Study
+from tqc_jax.study import Study, voxel_size
 
 SOLVER = "jax solver"  # the `method` of an image that was solved
 CALIBRATION_EVERY = 6  # each sixth training sample serves only the error bounds
@@ -82,10 +82,11 @@ class Periodic(Surrogate):
         regression, confidence = self._parts
         cells = describe(self.study, regression.medium, phase, voxel_size_mm)
         estimate = _estimate(self.study, regression, cells, tqc)
+        per_mpa = joules_per_mpa(voxel_size_mm, phase[0].size)
         curves = self.curves(
             tqc,
             estimate.rise_k,
-            plastic_work_j=estimate.table[..., 1:].sum(2) * joules_per_mpa(phase, voxel_size_mm),
+            plastic_work_j=estimate.table[..., 1:].sum(2) * per_mpa,
             stress_mpa=estimate.table[..., 0],
             error_bound_k=confidence.bound_k(self.study, estimate),
         )
