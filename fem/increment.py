@@ -9,7 +9,7 @@ import jax.numpy as jnp
 from jax import lax
 
 from fem import material, newton
-from fem.element import POINTS
+from fem.element import POINTS, WIDE_VECTORS
 from fem.newton import Engine, Goal, Progress
 from fem.system import System, Vector
 
@@ -69,10 +69,9 @@ def _traced(system: System, point: Point, step: Step) -> tuple[Point, Progress]:
     return advance(system.grid, lax.while_loop, system, point, step)
 
 
-# The jax engine, for one grid and for a stack of them. AVX-512 is used only if asked for.
-_OPTIONS = {"xla_cpu_prefer_vector_width": 512}
-compiled: Advance = jax.jit(_traced, compiler_options=_OPTIONS)
-batched: Advance = jax.jit(jax.vmap(_traced, (0, 0, None)), compiler_options=_OPTIONS)
+# The jax engine, for one grid and for a stack of them.
+compiled: Advance = jax.jit(_traced, compiler_options=WIDE_VECTORS)
+batched: Advance = jax.jit(jax.vmap(_traced, (0, 0, None)), compiler_options=WIDE_VECTORS)
 
 
 def stepwise(engine: Engine) -> Advance:

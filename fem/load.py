@@ -17,6 +17,10 @@ def axes(component: str) -> tuple[int, int]:
     return "xyz".index(component[0]), "xyz".index(component[1])
 
 
+def is_shear(component: str) -> bool:
+    return component[0] != component[1]
+
+
 def strain_path(turning_points: Sequence[float], increments: int) -> np.ndarray:
     """The driven strain after each increment: equal steps on each leg, starting from zero."""
     legs = itertools.pairwise([0.0, *turning_points])

@@ -11,7 +11,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from fem.element import join, split
+from fem.element import Field, join, split
 
 # Stands for infinity in tables: arithmetic on it stays finite in float32.
 _NEVER = 1e30
@@ -135,12 +135,12 @@ def plastic_work(tables: Tables, phase: jax.Array, plastic_strain: jax.Array) ->
     return work + (σ + H * past / 2) * past
 
 
-def von_mises(deviator: jax.Array) -> jax.Array:
+def von_mises(deviator: Field) -> Field:
     """√(3/2 s:s) of deviators (5, ...)."""
-    return jnp.sqrt(1.5 * _contract(deviator, deviator))
+    return deviator.__array_namespace__().sqrt(1.5 * _contract(deviator, deviator))
 
 
-def _contract(a: jax.Array, b: jax.Array) -> jax.Array:
+def _contract(a: Field, b: Field) -> Field:
     # Written out, the sum fuses with its neighbours; a reduction would not.
     return a[0] * b[0] + a[1] * b[1] + a[2] * b[2] + a[3] * b[3] + a[4] * b[4]
 

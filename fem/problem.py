@@ -51,7 +51,7 @@ def discretise(problem: Problem, phase: np.ndarray, dtype: type) -> tuple[System
         (n, m) for n, m in zip(counts, problem.materials, strict=True) if n * m.youngs_modulus
     ]
     # Its modulus sets only the residual's unit: the von Mises stress, which is √3 times a shear.
-    modulus = 1.0 if len(set(problem.component)) == 1 else 3.0
+    modulus = 3.0 if load.is_shear(problem.component) else 1.0
     reference = Material(modulus, max(solids, key=lambda solid: solid[0])[1].poisson_ratio)
     strain, compliance = uniaxial_stress(reference, problem.component)
     μ = reference.shear_modulus

@@ -16,7 +16,7 @@ _HOMES = {
     "read_image": "tqc_jax.images",
     "describe_image": "tqc_jax.images",
     "image_set": "tqc_jax.images.collection",
-    "export": "tqc_jax.exporting",
+    "export": "tqc_jax.exporting.writing",
     "read_hardening": "tqc_jax.materials.hardening",
     "fit_hardening": "tqc_jax.materials.tensile_test",
     "make_dataset": "tqc_jax.dataset.making",
@@ -26,7 +26,7 @@ _HOMES = {
     "open_run": "tqc_jax.learning.run",
     "load_surrogate": "tqc_jax.learning.surrogate",
     "report": "tqc_jax.reporting",
-    "design": "tqc_jax.designing",
+    "design": "tqc_jax.designing.procedure",
 }
 __all__ = sorted(_HOMES)
 

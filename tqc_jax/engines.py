@@ -20,6 +20,7 @@ from fem import increment
 from fem.element import Grid
 from fem.problem import Problem
 from tqc_jax.errors import InputError
+from tqc_jax.messages import by
 
 # Peak memory per voxel in float32, measured at 128³. In float64 the jax engine's share doubles.
 _BYTES_PER_VOXEL = {"jax": 1500, "dolfinx": 3500}
@@ -43,7 +44,7 @@ def check_memory(engine: str, shape: tuple[int, ...], precision: str, solves: in
     free = psutil.virtual_memory().available
     if needed > free:
         raise InputError(
-            f"a {'×'.join(map(str, shape))} grid needs about {needed / 1e9:.3g} GB on the {engine} "
+            f"a {by(shape)} grid needs about {needed / 1e9:.3g} GB on the {engine} "
             f"engine{f' with {solves} workers' * (solves > 1)}, and {free / 1e9:.3g} GB of memory "
             "are free; crop or bin the image"
         )

@@ -9,15 +9,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fem import element, load
+from fem import element, load, material
 from fem.increment import Point
 from tqc_jax import heat
 from tqc_jax.errors import InputError
 from tqc_jax.images import Cell
 from tqc_jax.study import Study
-
-# The corners of a hexahedron in VTK's order, as rows of `element.CORNERS`.
-_VTK_CORNERS = [0, 4, 6, 2, 1, 5, 7, 3]
 
 
 class Snapshot(NamedTuple):
@@ -32,11 +29,10 @@ class Snapshot(NamedTuple):
     def fields(self) -> dict[str, np.ndarray]:
         """Arrays (x, y, z), and the nodes' total displacement (x + 1, y + 1, z + 1, 3)."""
         deviator, _ = element.split(np.asarray(self.point.state.stress))
-        von_mises = np.sqrt(1.5 * np.einsum("cpv,cpv->pv", deviator, deviator))
         per_mpa = heat.joules_per_mpa(self.cell.voxel_size_mm)
         return {
             "phase": self.cell.phase,
-            "von_mises_mpa": self._voxels(von_mises),
+            "von_mises_mpa": self._voxels(material.von_mises(deviator)),
             "equivalent_plastic_strain": self._voxels(self.point.state.plastic_strain),
             "plastic_work_j": self._voxels(self.point.work) * per_mpa,
             "temperature_rise_k": self.temperature_rise_k(),
@@ -66,9 +62,8 @@ class Snapshot(NamedTuple):
             mandel, [element.unit_tensor(*load.axes(c)) for c in load.COMPONENTS], 1
         )
         periodic = np.pad(np.moveaxis(nodal, 0, -1), [(0, 1)] * 3 + [(0, 0)], mode="wrap")
-        return _nodes_mm(self.cell) @ strain + periodic * math.prod(self.cell.voxel_size_mm) ** (
-            1 / 3
-        )
+        unit_mm = math.prod(self.cell.voxel_size_mm) ** (1 / 3)
+        return _nodes_mm(self.cell) @ strain + periodic * unit_mm
 
 
 @contextlib.contextmanager
@@ -90,7 +85,7 @@ def writer(path: str | Path, cell: Cell) -> Iterator[Callable[[Snapshot], None]]
         )
     nodes = _nodes_mm(cell)
     number = np.arange(nodes[..., 0].size).reshape(nodes.shape[:3])
-    corners = number[:-1, :-1, :-1].reshape(-1, 1) + number[tuple(element.CORNERS[_VTK_CORNERS].T)]
+    corners = number[:-1, :-1, :-1].reshape(-1, 1) + number[*element.MESH_CORNERS.T]
     mesh = nodes.reshape(-1, 3), [("hexahedron", corners)]
 
     with tempfile.TemporaryDirectory(dir=path.parent) as scratch:
@@ -115,9 +110,8 @@ def writer(path: str | Path, cell: Cell) -> Iterator[Callable[[Snapshot], None]]
 
 
 def _nodes_mm(cell: Cell) -> np.ndarray:
-    return np.moveaxis(np.indices([n + 1 for n in cell.phase.shape]), 0, -1) * np.array(
-        cell.voxel_size_mm
-    )
+    indices = np.indices([n + 1 for n in cell.phase.shape])
+    return np.moveaxis(indices, 0, -1) * np.array(cell.voxel_size_mm)
 
 
 def _mesh_data(snapshot: Snapshot) -> tuple[dict, dict]:

@@ -29,7 +29,7 @@ def taylor_quinney(study: Study, tqc: ArrayLike) -> np.ndarray:
     """
     own = np.array([phase.tqc for phase in study.phase], float)
     initial = np.where(np.isnan(own), np.asarray(tqc)[..., None, None], own)
-    return initial * (1 + study.heat.tqc_slope * np.abs(study.load.path))[:, None]
+    return initial * study.heat.growth(study.load.path)[:, None]
 
 
 def heat_capacity_j_m3_k(study: Study) -> np.ndarray:

@@ -17,6 +17,7 @@ from fem.problem import Problem
 from tqc_jax import engines, heat
 from tqc_jax import fields as local
 from tqc_jax.images import Cell, ImageLike, to_cell
+from tqc_jax.messages import table
 from tqc_jax.study import Study
 from tqc_jax.study_file import load_study
 
@@ -43,13 +44,11 @@ class Solution:
     fields: dict[str, np.ndarray] | None = dataclasses.field(repr=False)
 
     def __str__(self) -> str:
-        rows = zip(*(getattr(self, name) for name in CURVES), strict=True)
         works = zip(self.phases, self.phase_work_j[-1], strict=True)
         return "\n".join(
             [
                 f"study {self.study}, engine {self.engine}, β1 = {self.tqc:g}",
-                "".join(f"{name:>20}" for name in CURVES),
-                *("".join(f"{value:20.6g}" for value in row) for row in rows),
+                table({name: getattr(self, name) for name in CURVES}),
                 f"plastic work: {', '.join(f'{name} {work:.5g} J' for name, work in works)}",
                 f"hottest voxel: {self.hottest_voxel_rise_k:.3g} K",
                 f"volume past its hardening table: {100 * self.share_past_table:.3g} %",

@@ -4,6 +4,7 @@ from itertools import pairwise
 from typing import Annotated, Any, Literal, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 from pydantic import (
     AfterValidator,
     BaseModel,
@@ -125,6 +126,10 @@ class Heat(Section):
     tqc_slope: NonNegative = 0.0
     max_tqc: Positive = 1.0
 
+    def growth(self, strain: ArrayLike) -> np.ndarray:
+        """β / β1 = 1 + slope·|ε|."""
+        return 1 + self.tqc_slope * np.abs(strain)
+
 
 class Solver(Section):
     element: Literal["bbar", "full"] = "bbar"
@@ -182,7 +187,7 @@ class Study(Section):
     def check_tqc(self, tqc: float) -> None:
         """Raise `ValueError` if, with β1 = `tqc`, some phase's β would pass `heat.max_tqc`."""
         largest = max(tqc if p.tqc is None else p.tqc for p in self.phase if not p.void)
-        peak = largest * (1 + self.heat.tqc_slope * max(map(abs, self.load.strain)))
+        peak = largest * self.heat.growth(self.load.strain).max()
         if peak > self.heat.max_tqc:
             raise ValueError(
                 f"the Taylor–Quinney coefficient would reach {peak:.4g}, past "

@@ -1,7 +1,6 @@
 """Users' files: reading their text, and naming them in messages."""
 
 import contextlib
-import json
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -9,13 +8,12 @@ from tqc_jax.errors import InputError
 
 
 def read_lines(path: Path) -> list[str]:
-    """The lines of a Unicode file. Another encoding garbles only letters outside ASCII."""
+    """The lines of a UTF-8 file. A code page garbles only the letters outside ASCII."""
     if not path.is_file():
         raise InputError("no such file")
-    data = path.read_bytes()
-    text = data.decode(json.detect_encoding(data), errors="replace")
+    text = path.read_text("utf-8-sig", errors="replace")
     if "\0" in text:
-        raise InputError("this is not a text file; save it as plain text, or a table as CSV")
+        raise InputError("this is not a text file in UTF-8; save it as that, or a table as CSV")
     return text.splitlines()
 
 

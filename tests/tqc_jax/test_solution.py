@@ -155,7 +155,7 @@ def test_a_series_never_replaces_an_unrelated_h5_file(tmp_path):
 
 def test_a_grid_too_large_is_refused_with_the_estimate():
     huge = tqc_jax.images.Cell(np.broadcast_to(np.uint8(0), (2000, 2000, 2000)), (1, 1, 1), {})
-    with pytest.raises(InputError, match=r"2000×2000×2000 grid needs about .* GB"):
+    with pytest.raises(InputError, match=r"2000 × 2000 × 2000 grid needs about .* GB"):
         solve(huge, PAPER, "jax")
 
 

@@ -8,6 +8,7 @@ import tqc_jax
 from tqc_jax.cli.image_options import Read, image_options
 from tqc_jax.cli.shared import engine_option, say, study_option
 from tqc_jax.errors import InputError
+from tqc_jax.messages import by
 
 _FAILURES_SHOWN = 5
 
@@ -47,7 +48,7 @@ def dataset(
     if images:
         paths = [*images, *more_images]
         samples = tqc_jax.image_set(paths, resolved, read=read, subvolume=subvolume, stride=stride)
-        size = " × ".join(f"{edge:g}" for edge in samples.study.microstructure.voxel_size_mm)
+        size = by(samples.study.microstructure.voxel_size_mm)
         say(f"{len(samples)} samples with voxels of {size} mm")
         for phase in samples.study.phase:
             say(f"  labels {', '.join(map(str, phase.labels))} → {phase.name}")

@@ -10,6 +10,7 @@ import tqc_jax
 from tqc_jax.cli.image_options import Read, image_options, say_cell, size_origin
 from tqc_jax.cli.shared import json_option, say, study_option
 from tqc_jax.errors import InputError
+from tqc_jax.messages import by
 from tqc_jax.outputs import check_output, check_plot
 
 _MAX_LABELS_SHOWN = 40
@@ -44,10 +45,11 @@ def inspect(path: str, read: Read, plot: str | None, as_json: bool) -> None:
 
 def _folder_summary(path: str) -> dict[str, Any]:
     from tqc_jax.dataset.store import is_dataset
+    from tqc_jax.learning.run import is_run
 
     if is_dataset(path):
         return tqc_jax.open_dataset(path).summary()
-    if not Path(path, "run.json").exists():
+    if not is_run(path):
         raise InputError(f"{path} is a folder, but neither a dataset nor a run")
     return tqc_jax.open_run(path).summary()
 
@@ -68,8 +70,6 @@ def _outline(summary: dict[str, Any], indent: str = "") -> list[str]:
 
 
 def _image_lines(facts: dict[str, Any], origin: str) -> list[str]:
-    from tqc_jax.images.image import by
-
     size = f"{by(facts['voxel_size_mm'])} mm ({origin})" if facts["voxel_size_mm"] else origin
     lines = [f"array       {facts['array']}"] if facts["array"] else []
     lines += [f"shape       {by(facts['shape'])} (x, y, z)", f"voxel size  {size}", ""]

@@ -8,6 +8,7 @@ import click
 
 import tqc_jax
 from tqc_jax.cli.shared import say
+from tqc_jax.messages import by, listed
 
 if TYPE_CHECKING:
     from tqc_jax.images import Cell, Image
@@ -44,7 +45,7 @@ def size_origin(image: "Image") -> str:
 
 def say_cell(image: "Image", cell: "Cell", study: "Study") -> None:
     """Tell which label became which phase, and which length unit was taken."""
-    from tqc_jax.images.image import by, count_labels, listed
+    from tqc_jax.images.image import count_labels
 
     origin = "from the study" if study.microstructure.voxel_size_mm else size_origin(image)
     binned = f", then binned by {max(image.binning)}" if max(image.binning) > 1 else ""

@@ -9,8 +9,9 @@ import click
 import tqc_jax
 from tqc_jax.cli.image_options import Read, image_options, say_cell
 from tqc_jax.cli.shared import json_option, tqc_option
-from tqc_jax.errors import InputError
 from tqc_jax.learning.models import MODELS
+from tqc_jax.messages import table
+from tqc_jax.text import naming
 
 _TRAINING_OPTIONS = [
     click.option("--epochs", type=int, metavar="N", help="Passes over the data. CNNs: 300."),
@@ -70,10 +71,8 @@ def predict(
     for path in images:
         image = read(path)
         cell = surrogate.cell(image)
-        try:
+        with naming(path):
             surrogate.check_image(cell, tqc)
-        except InputError as error:
-            raise InputError(f"{path}: {error}") from None
         if (kind := (cell.phase.shape, cell.voxel_size_mm, *cell.label_map)) not in described:
             described.add(kind)
             say_cell(image, cell, surrogate.image_study)
@@ -83,15 +82,8 @@ def predict(
 
 
 def _table(path: str, record: dict[str, Any]) -> str:
-    columns = [name for name in _COLUMNS if name in record]
-    rows = zip(*(record[name] for name in columns), strict=True)
-    return "\n".join(
-        [
-            "# {}: study {study}, β1 = {tqc:g}, by {method}".format(path, **record),
-            "".join(f"{name:>20}" for name in columns),
-            *("".join(f"{value:20.6g}" for value in row) for row in rows),
-        ]
-    )
+    heading = "# {}: study {study}, β1 = {tqc:g}, by {method}".format(path, **record)
+    return f"{heading}\n{table({name: record[name] for name in _COLUMNS if name in record})}"
 
 
 @click.command()

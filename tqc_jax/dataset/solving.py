@@ -71,7 +71,7 @@ def solve_block(job: Job, ids: range, size: int, images: list[np.ndarray] | None
         except ConvergenceError as error:
             outcomes.append(Outcome(i, {}, str(error)))
             continue
-        cell, tqc = Cell(phase, voxel_size(study), {}), draw_tqc(study, job.seed, i)
+        cell, tqc = Cell(phase, voxel_size(study)), draw_tqc(study, job.seed, i)
         work_j, rise_k = solution.physical(study, cell, tqc, curves)
         values = {
             "phase": phase,

@@ -50,7 +50,7 @@ def verify(
     samples = dataset.samples(np.random.default_rng(seed).permutation(dataset.done)[:count])
     solved = []
     for row, i in enumerate(samples.ids):
-        cell = Cell(samples.phase[row], voxel_size(tighter), {})
+        cell = Cell(samples.phase[row], voxel_size(tighter))
         new = solve(cell, tighter, engine, samples.tqc[row])
         for name in _COMPARED:
             difference = _difference(getattr(samples, name)[row], getattr(new, name))

@@ -1,7 +1,6 @@
 """The one writer of a dataset. Whenever it is killed, what it leaves is a valid dataset."""
 
 import contextlib
-import importlib.metadata
 import json
 import time
 from collections.abc import Iterator
@@ -17,8 +16,8 @@ from tqc_jax.dataset.store import is_dataset, open_dataset
 from tqc_jax.errors import InputError
 from tqc_jax.locking import exclusive
 from tqc_jax.study import Study
+from tqc_jax.versions import library_versions
 
-_LIBRARIES = ("tqc-jax", "fenics-dolfinx", "jax", "numpy", "tensorstore")
 _MOST_PENDING_BYTES = 2**27
 
 
@@ -96,7 +95,8 @@ class Writer:
         else:
             # First of all, so that the folder is known for a dataset from then on.
             self._attributes = {"format": layout.FORMAT, "count": 0, "failures": {}}
-            self._attributes |= recipe.attributes() | {"versions": _versions()}
+            versions = library_versions("fenics-dolfinx", "tensorstore")
+            self._attributes |= recipe.attributes() | {"versions": versions}
             self._write_group()
         size = max(count, self._attributes["count"])
         for name in layout.ARRAYS | (layout.FIELD_ARRAYS if recipe.fields else {}):
@@ -162,11 +162,3 @@ def _storing(folder: Path) -> Iterator[None]:
             f"cannot write {folder}: {str(error).split(' [source locations')[0]}. "
             "The finished samples are safe, and the same command continues"
         ) from None
-
-
-def _versions() -> dict[str, str]:
-    versions = {}
-    for name in _LIBRARIES:
-        with contextlib.suppress(importlib.metadata.PackageNotFoundError):
-            versions[name] = importlib.metadata.version(name)
-    return versions

@@ -7,13 +7,12 @@ from pathlib import Path
 
 import numpy as np
 
-from fem.load import COMPONENTS, axes
+from fem.element import MESH_CORNERS
+from fem.load import COMPONENTS, axes, is_shear
 from tqc_jax.images import Cell
 from tqc_jax.materials.card import J_KG_PER_MJ_T, KG_M3_PER_T_MM3
 from tqc_jax.study import Phase, Study
 
-# The corners of a C3D8 in Abaqus's order.
-_CORNERS = [(0, 0, 0), (1, 0, 0), (1, 1, 0), (0, 1, 0), (0, 0, 1), (1, 0, 1), (1, 1, 1), (0, 1, 1)]
 # A void is this much softer than the softest solid. With no elements there, the periodic
 # equations would hold loose nodes, and a particle inside a pore would float.
 _VOID_STIFFNESS = 1e-9
@@ -52,7 +51,7 @@ def _plain(name: str) -> str:
 
 def _heading(cell: Cell, study: Study) -> Iterator[str]:
     volume = cell.phase.size * np.prod(cell.voxel_size_mm)
-    shear = study.load.component[0] != study.load.component[1]
+    shear = is_shear(study.load.component)
     yield "*HEADING"
     yield f"Periodic voxel cell written by tqc-jax for the study {_plain(study.name)}"
     yield "** Units are mm, t, s, N and MPa, so energy is in mJ. Strains are small."
@@ -71,7 +70,7 @@ def _mesh(cell: Cell, nodes: np.ndarray) -> Iterator[str]:
         yield f"*NODE, NSET={name}"
         yield _row(number, 0, 0, 0)
     yield "*ELEMENT, TYPE=C3D8, ELSET=VOXELS"
-    offsets = [int(nodes[corner]) - 1 for corner in _CORNERS]
+    offsets = (nodes[*MESH_CORNERS.T] - 1).tolist()
     for number, first in enumerate(nodes[:-1, :-1, :-1].ravel("F").tolist(), start=1):
         yield ", ".join(map(str, [number, *(first + offset for offset in offsets)]))
 

@@ -1,14 +1,15 @@
 """An image under a study: the phase of each voxel, and the voxel's size."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from typing import NamedTuple
 
 import numpy as np
 
 from tqc_jax.errors import InputError
-from tqc_jax.images.image import Image, Size, by, check_segmented, count_labels, listed
+from tqc_jax.images.image import Image, Size, check_segmented, count_labels
 from tqc_jax.images.reading import ImageLike, as_image
-from tqc_jax.study import MAX_PHASES, Study
+from tqc_jax.messages import by, listed
+from tqc_jax.study import MAX_PHASES, Study, voxel_size
 
 _NO_PHASE = MAX_PHASES
 
@@ -18,7 +19,7 @@ class Cell(NamedTuple):
 
     phase: np.ndarray  # uint8 (x, y, z): indices into study.phase
     voxel_size_mm: Size
-    label_map: dict[int, int]  # image label → phase index
+    label_map: Mapping[int, int] = {}  # image label → phase index, if it came from an image
 
 
 def to_cell(image: ImageLike | Cell, study: Study) -> Cell:
@@ -46,6 +47,12 @@ def to_cell(image: ImageLike | Cell, study: Study) -> Cell:
 def stated_labels(study: Study) -> dict[int, int]:
     """Label → phase index as the study lists them; empty if it does not."""
     return {label: i for i, phase in enumerate(study.phase) for label in phase.labels or ()}
+
+
+def labels_of(phase: np.ndarray, study: Study) -> np.ndarray:
+    """An image of phase indices: each phase's first label, or else the index itself."""
+    labels = [own.labels[0] for own in study.phase if own.labels]
+    return np.array(labels)[phase] if labels else phase
 
 
 def default_labels(image: Image, present: Collection[int], study: Study) -> dict[int, int]:
@@ -106,7 +113,7 @@ def voxel_size_mm(image: Image, study: Study) -> Size:
     stated, own = study.microstructure.voxel_size_mm, image.voxel_size_mm
     if own and not stated:
         return own
-    (x, y, z), (a, b, c) = stated or (1.0, 1.0, 1.0), image.binning
+    (x, y, z), (a, b, c) = voxel_size(study), image.binning
     size = (x * a, y * b, z * c)
     if own:
         # The thickness of a slice changes no strain, and is often a mere default.

@@ -13,7 +13,8 @@ from matplotlib.colors import Normalize, to_rgba_array
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 
-from tqc_jax.images.image import Image, by, count_labels
+from tqc_jax.images.image import Image, count_labels
+from tqc_jax.messages import by
 
 # Where a step along x, y and z lands on the page. The viewer faces the three upper faces.
 _VIEW = np.array([[-0.57, -0.36], [0.82, -0.25], [0.0, 0.90]])

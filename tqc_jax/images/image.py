@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from tqc_jax.errors import InputError
+from tqc_jax.messages import by
 
 MAX_VOXELS = 1024**3
 
@@ -28,16 +29,6 @@ class Image(NamedTuple):
     file_labels: tuple[int, ...] = ()  # those before cropping or binning, which may lose some
     binning: tuple[int, int, int] = (1, 1, 1)
     mirrored: bool = False
-
-
-def by(numbers: Sequence[float]) -> str:
-    """A shape or a voxel size in a message: "13 × 8 × 10"."""
-    return " × ".join(f"{number:.6g}" for number in numbers)
-
-
-def listed(items: Sequence[object], limit: int = 12) -> str:
-    """The first few of some items in a message."""
-    return ", ".join(map(str, items[:limit])) + (", …" if len(items) > limit else "")
 
 
 def check_size(shape: Sequence[int]) -> None:

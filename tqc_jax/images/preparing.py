@@ -6,7 +6,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from tqc_jax.errors import InputError
-from tqc_jax.images.image import Image, by, check_size, count_labels
+from tqc_jax.images.image import Image, check_size, count_labels
+from tqc_jax.messages import by
 
 Crop = str | Sequence[tuple[int, int]]
 

@@ -1,6 +1,5 @@
 """Training any model: from a dataset to a finished run folder."""
 
-import importlib.metadata
 import logging
 import math
 import numbers
@@ -19,8 +18,7 @@ from tqc_jax.learning.models import Settings, model_class
 from tqc_jax.learning.run import FORMAT, UNFINISHED_SUFFIX, Run, is_run, open_run
 from tqc_jax.learning.surrogate import phase_fractions
 from tqc_jax.locking import exclusive
-
-LIBRARIES = ("tqc-jax", "jax", "flax", "optax", "scikit-learn", "numpy")
+from tqc_jax.versions import library_versions
 
 _log = logging.getLogger(__name__)
 
@@ -163,10 +161,8 @@ def _fit_and_test(run: Run, split: Split) -> None:
     if not run.settings.epochs:
         fitted = measure(surrogate.evaluate(split.train), "train")
         run.write_history([(1, seconds, fitted["mse_k2"], validation["mse_k2"])])
-    predicted_k, computed_k = (
-        surrogate.evaluate(split.test),
-        split.test.temperature_rise_k[:, points],
-    )
+    predicted_k = surrogate.evaluate(split.test)
+    computed_k = split.test.temperature_rise_k[:, points]
     run.write_arrays("weights.npz", weights)
     test = {"ids": split.test.ids, "predicted_k": predicted_k, "computed_k": computed_k}
     run.write_arrays("test.npz", test)
@@ -181,7 +177,7 @@ def _fit_and_test(run: Run, split: Split) -> None:
         "seconds": round(seconds, 3),
         "validation": validation,
         "test": measure(predicted_k, "test"),
-        "versions": {name: importlib.metadata.version(name) for name in LIBRARIES},
+        "versions": library_versions("flax", "optax", "scikit-learn"),
     }
     run.write_json("metrics.json", metrics)
 

@@ -57,7 +57,7 @@ def describe(samples: Samples) -> dict[str, Descriptor]:
     soft_mean, soft_spread, soft_centre = moments(~is_hard)
     hard_mean, hard_spread, hard_centre = moments(is_hard)
     gap, offset = np.linalg.norm([hard_centre - soft_centre, hard_centre], axis=2)
-    final_tqc = samples.tqc * (1 + study.heat.tqc_slope * abs(study.load.path[-1]))
+    final_tqc = samples.tqc * study.heat.growth(study.load.path[-1])
     soft, hard = phase_names(study)
     return {
         "hard_percent": Descriptor(f"{hard} fraction", "%", 100 * is_hard.mean((1, 2, 3))),

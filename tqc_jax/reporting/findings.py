@@ -8,6 +8,7 @@ from scipy import stats
 
 from tqc_jax import heat
 from tqc_jax.dataset.samples import Split
+from tqc_jax.learning.cnn.specs import SPECS
 from tqc_jax.reporting.comparison import Comparison, Entry, baseline
 from tqc_jax.reporting.descriptors import varies
 from tqc_jax.study import voxel_size
@@ -15,7 +16,6 @@ from tqc_jax.study import voxel_size
 WEAK_SHARE = 0.1
 SIGNIFICANCE = 0.05
 FEWEST_SAMPLES = 10  # for a correlation
-ADAM, SGD = ("cnn1", "cnn2", "cnn4"), ("cnn3", "cnn5", "cnn6")
 
 
 class Finding(NamedTuple):
@@ -36,11 +36,8 @@ def variance_shares(split: Split) -> dict[str, float]:
     change from that β1 to the sample's own; and the rest, which only the arrangement can explain.
     """
     study = split.train.study
-    size, middle, polynomial = (
-        voxel_size(study),
-        heat.initial_tqc(study),
-        baseline("fraction", split),
-    )
+    size, middle = voxel_size(study), heat.initial_tqc(study)
+    polynomial = baseline("fraction", split)
     parts = []
     for samples in split:
         volume_m3 = heat.phase_volume_m3(study, samples.phase, size)
@@ -135,11 +132,12 @@ def _of_networks(comparison: Comparison) -> Iterator[Finding]:
     def rmse(*models: str) -> list[float]:
         return [comparison.errors(e)["rmse_k"] for e in comparison.entries if e.model in models]
 
-    if (first := rmse("cnn1")) and (others := rmse(*ADAM[1:], *SGD)):
+    if (first := rmse("cnn1")) and (others := rmse(*SPECS.keys() - {"cnn1"})):
         ratio = min(first) / min(others)
         measure = "its RMSE over that of the best other CNN here; under 1"
         yield Finding("CNN1 is the most accurate CNN", measure, ratio, ratio < 1)
-    if (adam := rmse(*ADAM)) and (sgd := rmse(*SGD)):
+    adam, sgd = (rmse(*(m for m in SPECS if SPECS[m].optimizer == by)) for by in ("adam", "sgd"))
+    if adam and sgd:
         ratio = max(adam) / min(sgd)
         measure = "the worst RMSE with Adam over the best with SGD; under 1"
         yield Finding("Adam with PReLU beats SGD with ReLU", measure, ratio, ratio < 1)

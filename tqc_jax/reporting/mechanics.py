@@ -52,7 +52,7 @@ class Views:
             plain(f"sample {test.ids[row]}\n{fraction.label} {fraction.values[row]:.1f} %")
             for row in rows
         ]
-        cells = [Cell(grid, self.size, {}) for grid in self.grids]
+        cells = [Cell(grid, self.size) for grid in self.grids]
         self.fields = [tqc_jax.solve(cell, self.study, fields=True).fields for cell in cells]
         self.solid = ~np.array([phase.void for phase in self.study.phase])[self.grids]
 

@@ -1,11 +1,11 @@
 """What Nikolić & Čanađija (2025) report, and whether a run can be compared with it."""
 
+from tqc_jax.learning.cnn.specs import PROTOCOL
 from tqc_jax.learning.models import Settings
-from tqc_jax.study import Study
+from tqc_jax.study import Study, voxel_size
 from tqc_jax.study_file import load_study
 
 TRAINING_SAMPLES = 2431
-PROTOCOL = Settings(epochs=300, learning_rate=2.5e-4, batch_size=32, filters=16)
 
 _COLUMNS = ("mse_k2", "rmse_k", "max_relative_error", "minutes", "max_error_k", "mean_error_k")
 # Table 1. Section 3.2 gives CNN1's RMSE to more digits, and its largest and mean error.
@@ -24,10 +24,9 @@ def study_differences(study: Study) -> list[str]:
     """The parts of a dataset's study that are not the paper's, whatever it is called."""
 
     def parts(study: Study) -> dict[str, object]:
-        grid = study.microstructure
         return {
-            "microstructures": grid.model_dump(exclude={"voxel_size_mm"}),
-            "voxels": grid.voxel_size_mm or (1.0, 1.0, 1.0),
+            "microstructures": study.microstructure.model_dump(exclude={"voxel_size_mm"}),
+            "voxels": voxel_size(study),
             "load": study.load,
             "heat": (study.heat.tqc, study.heat.tqc_slope),
             "phases": [phase.model_dump(exclude={"name"}) for phase in study.phase],

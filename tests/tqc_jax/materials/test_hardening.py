@@ -43,9 +43,11 @@ def test_every_form_gives_the_clean_table(read, text):
     assert read(text) == TABLE
 
 
-@pytest.mark.parametrize("encoding", ["utf-16", "cp1252"])
-def test_what_excel_saves(read, encoding):
-    assert read("Stress (N/mm²)\tStrain\n400.5\t0\n820\t0.002\n1250\t0.05", encoding) == TABLE
+def test_a_code_page_is_read_and_utf_16_is_named(read):
+    text = "Stress (N/mm²)\tStrain\n400.5\t0\n820\t0.002\n1250\t0.05"
+    assert read(text, "cp1252") == TABLE
+    with pytest.raises(InputError, match="not a text file in UTF-8"):
+        read(text, "utf-16")
 
 
 @pytest.mark.parametrize(

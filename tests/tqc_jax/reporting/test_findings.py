@@ -4,6 +4,7 @@ import pytest
 import tqc_jax
 from tqc_jax import heat
 from tqc_jax.dataset.samples import Samples
+from tqc_jax.learning.cnn.specs import PROTOCOL
 from tqc_jax.learning.models import Settings
 from tqc_jax.reporting import paper
 from tqc_jax.reporting.comparison import Comparison, Entry
@@ -43,7 +44,7 @@ def test_verdicts_fall_either_way(split, bias, verdict):
 
 def test_only_the_papers_protocol_is_comparable():
     stored = PAPER.replace(name="mine", microstructure={"voxel_size_mm": 1.0})
-    protocol = paper.PROTOCOL._replace(seed=5)
+    protocol = PROTOCOL._replace(seed=5)
     assert paper.departures(stored, protocol, 2431) == []
     assert paper.departures(stored, protocol._replace(epochs=3), 90) == [
         "epochs 3, not 300",

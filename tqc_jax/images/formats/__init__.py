@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 
 from tqc_jax.errors import InputError
-from tqc_jax.images.image import Size, listed
+from tqc_jax.images.image import Size
+from tqc_jax.messages import listed
 
 # The names under which DREAM.3D, DAMASK, Neper and FANS store labels; phases go before grains.
 _CONVENTIONAL = ("phases", "phase", "material", "materialid", "ms", "labels", "label")

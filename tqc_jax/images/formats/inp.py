@@ -10,7 +10,8 @@ import numpy as np
 from tqc_jax.abaqus import Keyword, read_keywords
 from tqc_jax.errors import InputError
 from tqc_jax.images.formats import in_mm
-from tqc_jax.images.image import Image, Size, check_size, listed
+from tqc_jax.images.image import Image, Size, check_size
+from tqc_jax.messages import listed
 
 # Element family → its nodes and, among them, its corners.
 _BRICKS = {"C3D8": (8, 8), "C3D20": (20, 8), "CPE4": (4, 4), "CPS4": (4, 4)}

@@ -1,7 +1,11 @@
-"""The paper's Table 1 as data."""
+"""The paper's Table 1 and its training settings, as data."""
 
 from dataclasses import dataclass
 from typing import Literal
+
+from tqc_jax.learning.models import Settings
+
+PROTOCOL = Settings(epochs=300, learning_rate=2.5e-4, batch_size=32, seed=0, filters=16)
 
 
 @dataclass(frozen=True)

@@ -18,7 +18,7 @@ from tqc_jax.dataset.samples import Samples
 from tqc_jax.errors import InputError
 from tqc_jax.images import Cell
 from tqc_jax.learning.cnn.network import MOMENTUM, ConvNet
-from tqc_jax.learning.cnn.specs import SPECS
+from tqc_jax.learning.cnn.specs import PROTOCOL, SPECS
 from tqc_jax.learning.metrics import learned_points, representatives
 from tqc_jax.learning.models import Settings
 from tqc_jax.learning.parallel import AXIS, batched, batches, on_devices, take
@@ -32,13 +32,7 @@ STATISTICS_SAMPLES = 256
 class ConvSurrogate(Surrogate):
     """CNN1–CNN6: from 0 for the first phase and β1 for the second, to ΔT at the learned points."""
 
-    defaults: ClassVar = {
-        "epochs": 300,
-        "learning_rate": 2.5e-4,
-        "batch_size": 32,
-        "seed": 0,
-        "filters": 16,
-    }
+    defaults: ClassVar = PROTOCOL._asdict()
     extendable = True
     any_shape = False
 

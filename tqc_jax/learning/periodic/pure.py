@@ -21,7 +21,7 @@ def pure_curves(problem: Problem) -> tuple[np.ndarray, np.ndarray]:
     """
     tables = material.tabulate(problem.materials)
     steps = np.diff(load.strain_path(problem.turning_points, problem.increments), prepend=0)
-    shear = len(set(problem.component)) == 2
+    shear = load.is_shear(problem.component)
     if shear:
         steps = steps * 2 / math.sqrt(3)
     else:

@@ -14,12 +14,7 @@ from tqc_jax.dataset.samples import Samples
 from tqc_jax.heat import joules_per_mpa
 from tqc_jax.images import Cell
 from tqc_jax.learning.periodic.confidence import Confidence, Estimate, calibrate
-from tqc_jax.learning.periodic.regression import (
-    Cells,
-    Regression,
-    describe,
-    fit_regression,
-)
+from tqc_jax.learning.periodic.regression import Cells, Regression, describe, fit_regression
 from tqc_jax.learning.periodic.ridge import Ridge
 from tqc_jax.learning.periodic.sweeps import Medium
 from tqc_jax.learning.run import Arrays, Run
@@ -67,7 +62,7 @@ class Periodic(Surrogate):
         arrays = curves.per_image()
         for row in tqdm(rows, unit="image", delay=3, leave=False, disable=len(rows) == 1):
             x, y, z = voxel_size_mm
-            cell = Cell(phase[row], (x, y, z), {})
+            cell = Cell(phase[row], (x, y, z))
             solution = solve(cell, self.study, "jax", tqc[row], progress=len(rows) == 1)
             for name in ("temperature_rise_k", "plastic_work_j", "stress_mpa"):
                 arrays[name][row] = getattr(solution, name)

@@ -19,7 +19,7 @@ import numpy as np
 from jax import Array, lax
 
 from fem import green, load, material
-from fem.element import BASIS, DEVIATORIC_ROWS, POINTS, Grid, product
+from fem.element import BASIS, DEVIATORIC_ROWS, POINTS, WIDE_VECTORS, Grid, product
 from fem.problem import Problem, cast
 
 LEVELS = (0.5, 1.0)  # the driven strain of each sweep, as a share of the path's peak
@@ -113,7 +113,7 @@ def _products(problem: Problem, medium: Medium, cells: np.ndarray) -> np.ndarray
     return np.concatenate(jax.device_get(results), dtype=float)[: len(cells)]
 
 
-@functools.partial(jax.jit, static_argnums=1, compiler_options={"xla_cpu_prefer_vector_width": 512})
+@functools.partial(jax.jit, static_argnums=1, compiler_options=WIDE_VECTORS)
 def _pool(grid: Modes, component: str, setting: _Setting, cells: Array, count: Array) -> Array:
     centres = jnp.pad(setting.medium.pure, [(0, 0), (1, 0)])
     phases, size = centres.shape
