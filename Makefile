@@ -6,10 +6,10 @@ COMMA := ,
 EXTRAS := dev$(if $(CUDA),$(COMMA)cuda)
 ENV := .venv/.installed$(if $(CUDA),-cuda)
 COUNT ?= 3474
-CNNS := cnn1 cnn2 cnn3 cnn4 cnn5 cnn6
-MODELS := $(CNNS) mean fraction two-point periodic
+MODELS := cnn1 cnn2 cnn3 cnn4 cnn5 cnn6 mean fraction two-point periodic
+RUNS := $(addprefix runs/,$(MODELS))
 
-.PHONY: env demo dataset test lint wheel-check bench reproduce
+.PHONY: env demo dataset test lint wheel-check bench reproduce $(RUNS)
 .DELETE_ON_ERROR:
 
 env: $(ENV)
@@ -44,9 +44,11 @@ bench: $(ENV) $(TOOLS)/fans/.installed
 	$(BIN)/python experiments/bench_cnn.py
 
 # Each step continues where it stopped, and does nothing once it is finished.
-reproduce: dataset
-	set -e; for model in $(MODELS); do $(BIN)/tqc train $$model data/paper --out runs/$$model; done
-	$(BIN)/tqc report $(addprefix runs/,$(MODELS)) --out runs/report
+reproduce: $(RUNS)
+	$(BIN)/tqc report $(RUNS) --out runs/report
+
+$(RUNS): dataset
+	$(BIN)/tqc train $(@F) data/paper --out $@
 
 $(ENV): $(TOOLS)/dolfinx/.installed pyproject.toml constraints.txt
 	$(TOOLS)/dolfinx/bin/python -m venv --system-site-packages .venv

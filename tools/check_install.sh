@@ -18,11 +18,11 @@ export PATH="$work/venv/bin:$PATH" XDG_CACHE_HOME="$work/cache"
 
 tqc init study.toml
 sed -i.bak 's/^shape = .*/shape = [8, 8, 8]/' study.toml
-python -c "import numpy, tqc_jax as t; numpy.save('rve.npy', t.generate(t.load_study(), seed=5))"
+tqc generate rve.npy --seed 5
 tqc solve rve.npy --json | grep -q '"engine": "jax"'
 tqc predict rve.npy
 tqc dataset data --study study.toml --count 40
 tqc train cnn1 data --out run --epochs 2
-python -c "import numpy, tqc_jax as t; numpy.save('small.npy', t.open_dataset('data').read('phase')[0])"
+tqc generate small.npy --study study.toml
 tqc predict small.npy --model run
 echo "The $1 install works on $(python --version)."

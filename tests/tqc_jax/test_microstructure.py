@@ -4,8 +4,10 @@ from scipy import stats
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
-from tqc_jax import InputError, generate, load_study
+from tqc_jax import InputError, generate, load_study, read_image
+from tqc_jax.images import to_cell
 from tqc_jax.microstructure import check_packing, draw_tqc
+from tqc_jax.study_file import PACKAGED
 
 PAPER = load_study("paper")
 
@@ -30,6 +32,19 @@ def test_a_sample_depends_only_on_seed_and_index(sample):
     np.testing.assert_array_equal(generate(PAPER, 7, 123), sample[123])
     assert not np.array_equal(generate(PAPER, 8, 123), sample[123])
     assert len({phase.tobytes() for phase in sample}) == len(sample)
+
+
+@pytest.mark.parametrize("name", ["rve.npy", "rve.vti"])
+def test_the_command_writes_a_sample_in_the_studys_labels(tqc, tmp_path, sample, name):
+    study, out = tmp_path / "mine.toml", tmp_path / name
+    text = (PACKAGED / "paper.toml").read_text()
+    study.write_text(
+        text.replace('"soft"', '"soft"\nlabels = [9]').replace('"hard"', '"hard"\nlabels = [4]')
+    )
+    command = ["generate", out, "--study", study, "--seed", 7]
+    assert tqc(*command, "--index", 3).exit_code == 0
+    assert "exists already" in tqc(*command).stderr
+    np.testing.assert_array_equal(to_cell(read_image(out), load_study(study)).phase, sample[3])
 
 
 def test_fraction_and_tqc_are_uniform_and_independent(sample):

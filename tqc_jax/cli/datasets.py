@@ -1,4 +1,4 @@
-"""`tqc dataset` and `tqc verify`."""
+"""`tqc generate`, `tqc dataset` and `tqc verify`."""
 
 import time
 
@@ -6,7 +6,7 @@ import click
 
 import tqc_jax
 from tqc_jax.cli.image_options import Read, image_options
-from tqc_jax.cli.shared import engine_option, say, study_option
+from tqc_jax.cli.shared import engine_option, force_option, say, study_option
 from tqc_jax.errors import InputError
 from tqc_jax.messages import by
 
@@ -15,6 +15,25 @@ _FAILURES_SHOWN = 5
 
 def _voxels(ctx: click.Context, option: click.Parameter, value: str | None) -> list[int] | None:
     return [click.INT(part, option, ctx) for part in value.split(",")] if value else None
+
+
+@click.command()
+@click.argument("out")
+@study_option
+@click.option("--seed", type=click.IntRange(0), default=0, metavar="N", help="Default: 0.")
+@click.option("--index", type=click.IntRange(0), default=0, metavar="N", help="Default: 0.")
+@force_option
+def generate(out: str, study: str, seed: int, index: int, force: bool) -> None:
+    """Write one of the microstructures that `tqc dataset` would make, as .npy, .vti or .inp."""
+    from tqc_jax.images.cell import labels_of
+
+    resolved = tqc_jax.load_study(study)
+    phase = tqc_jax.generate(resolved, seed, index)
+    tqc_jax.export(labels_of(phase, resolved), out, resolved, force=force)
+    say(
+        f"Wrote {out}: sample {index} of study {resolved.name}, {by(phase.shape)} voxels with "
+        f"{(phase > 0).mean():.1%} particles"
+    )
 
 
 @click.command()
@@ -94,4 +113,4 @@ def verify(dataset: str, engine: str | None, count: int, seed: int | None) -> No
     click.echo(f"{dataset} is verified to {result.tolerance:g}")
 
 
-COMMANDS = [dataset, verify]
+COMMANDS = [generate, dataset, verify]

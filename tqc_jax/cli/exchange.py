@@ -8,14 +8,12 @@ import click
 
 import tqc_jax
 from tqc_jax.cli.image_options import Read, image_options, say_cell, size_origin
-from tqc_jax.cli.shared import json_option, say, study_option
+from tqc_jax.cli.shared import force_option, json_option, say, study_option
 from tqc_jax.errors import InputError
 from tqc_jax.messages import by
 from tqc_jax.outputs import check_output, check_plot
 
 _MAX_LABELS_SHOWN = 40
-
-force_option = click.option("--force", is_flag=True, help="Replace an existing output file.")
 
 
 @click.command()

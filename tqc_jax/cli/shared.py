@@ -24,6 +24,7 @@ tqc_option = click.option(
     "--tqc", type=float, metavar="B", help="β1. Default: the middle of the study's range."
 )
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+force_option = click.option("--force", is_flag=True, help="Replace an existing output file.")
 
 
 def say(message: str) -> None:

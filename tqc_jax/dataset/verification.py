@@ -14,6 +14,9 @@ from tqc_jax.solution import solve
 from tqc_jax.study import voxel_size
 
 _COMPARED = ("plastic_work_j", "stress_mpa", "temperature_rise_k")
+# A cell that pores cut in two has only round-off for a peak. So no sample's peak counts as less
+# than this share of the dataset's.
+_LEAST_PEAK = 1e-3
 
 
 class Check(NamedTuple):
@@ -48,12 +51,13 @@ def verify(
     tolerance = dataset.study.solver.tolerance
     tighter = dataset.study.replace(solver={"tolerance": max(tolerance / 10, 1e-13)})
     samples = dataset.samples(np.random.default_rng(seed).permutation(dataset.done)[:count])
+    least = {n: _LEAST_PEAK * np.abs(dataset.read(n, dataset.done)).max() for n in _COMPARED}
     solved = []
     for row, i in enumerate(samples.ids):
         cell = Cell(samples.phase[row], voxel_size(tighter))
         new = solve(cell, tighter, engine, samples.tqc[row])
         for name in _COMPARED:
-            difference = _difference(getattr(samples, name)[row], getattr(new, name))
+            difference = _difference(getattr(samples, name)[row], getattr(new, name), least[name])
             solved.append(Check(int(i), name, float(difference)))
 
     parts = np.array_split(dataset.done, len(dataset.done) * samples.phase[0].size // 2**27 + 1)
@@ -76,5 +80,6 @@ def _contradictions(samples: Samples) -> Iterator[Check]:
             yield Check(int(samples.ids[row]), name, float(differences[row]))
 
 
-def _difference(stored: np.ndarray, right: np.ndarray) -> np.ndarray:
-    return np.abs(stored - right).max(-1) / np.maximum(np.abs(right).max(-1), 1e-300)
+def _difference(stored: np.ndarray, right: np.ndarray, least_peak: float = 0) -> np.ndarray:
+    peak = np.fmax(np.abs(right).max(-1), least_peak)
+    return np.abs(stored - right).max(-1) / (peak + 1e-300)

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 import zarr
 
-from tqc_jax import load_study, open_dataset
+from tqc_jax import image_set, load_study, make_dataset, open_dataset, verify
 
 
 @pytest.mark.parametrize("engine", ["dolfinx", "jax"])
@@ -31,6 +31,16 @@ def test_a_corrupted_value_is_caught(tqc, copy, array, solved):
     result = tqc(*command)
     assert result.exit_code == 1
     assert "the first is sample 11" in result.stderr
+
+
+def test_a_cell_that_pores_cut_in_two_is_verified(tmp_path):
+    paper = load_study("paper")
+    study = paper.replace(phase=[paper.phase[0], {"name": "pores", "void": True}])
+    images = np.zeros((2, 8, 6, 5), np.uint8)
+    images[:, 5, 1, 1] = images[1, 2] = 1
+    dataset = make_dataset(tmp_path, images=image_set(images, study), engine="jax", workers=1)
+    assert np.abs(dataset.read("stress_mpa")[1]).max() < 1e-6
+    assert not verify(dataset, engine="jax").failed
 
 
 def test_a_damaged_file_is_named(tqc, copy):
