@@ -26,7 +26,6 @@ WIDE_VECTORS = {"xla_cpu_prefer_vector_width": 512}
 POINTS = 8
 DEVIATORIC_ROWS = 5 * POINTS
 CORNERS = np.array(list(itertools.product((0, 1), repeat=3)))
-MESH_CORNERS = CORNERS[[0, 4, 6, 2, 1, 5, 7, 3]]  # in the order of VTK and Abaqus
 GAUSS_POINTS = 0.5 + (CORNERS - 0.5) / math.sqrt(3)
 
 

@@ -13,7 +13,7 @@ from fem import element, load, material
 from fem.increment import Point
 from tqc_jax import heat
 from tqc_jax.errors import InputError
-from tqc_jax.images import Cell
+from tqc_jax.images.cell import HEXAHEDRON, Cell
 from tqc_jax.study import Study
 
 
@@ -85,7 +85,7 @@ def writer(path: str | Path, cell: Cell) -> Iterator[Callable[[Snapshot], None]]
         )
     nodes = _nodes_mm(cell)
     number = np.arange(nodes[..., 0].size).reshape(nodes.shape[:3])
-    corners = number[:-1, :-1, :-1].reshape(-1, 1) + number[*element.MESH_CORNERS.T]
+    corners = number[:-1, :-1, :-1].reshape(-1, 1) + number[*np.transpose(HEXAHEDRON)]
     mesh = nodes.reshape(-1, 3), [("hexahedron", corners)]
 
     with tempfile.TemporaryDirectory(dir=path.parent) as scratch:

@@ -12,6 +12,7 @@ from tqdm import tqdm
 from fem import solver
 from fem.element import Grid
 from fem.increment import Point
+from fem.load import is_shear
 from fem.material import Material
 from fem.problem import Problem
 from tqc_jax import engines, heat
@@ -31,7 +32,8 @@ class Solution:
     study: str
     engine: str
     tqc: float  # β1
-    strain: np.ndarray  # the driven component, as is the stress
+    component: str  # the driven one, to which strain and stress refer; a shear strain is γ/2
+    strain: np.ndarray
     stress_mpa: np.ndarray
     plastic_work_j: np.ndarray
     temperature_rise_k: np.ndarray
@@ -47,7 +49,7 @@ class Solution:
         works = zip(self.phases, self.phase_work_j[-1], strict=True)
         return "\n".join(
             [
-                f"study {self.study}, engine {self.engine}, β1 = {self.tqc:g}",
+                f"study {self.study} ({self.component}), engine {self.engine}, β1 = {self.tqc:g}",
                 table({name: getattr(self, name) for name in CURVES}),
                 f"plastic work: {', '.join(f'{name} {work:.5g} J' for name, work in works)}",
                 f"hottest voxel: {self.hottest_voxel_rise_k:.3g} K",
@@ -74,10 +76,14 @@ class Solution:
 
         figure = Figure(figsize=(9, 3.6), layout="constrained")
         figure.suptitle(f"Study {self.study}, β1 = {self.tqc:g}", parse_math=False)
-        curves = {"Stress (MPa)": self.stress_mpa, "Temperature rise (K)": self.temperature_rise_k}
+        curves = {
+            f"Stress {self.component} (MPa)": self.stress_mpa,
+            "Temperature rise (K)": self.temperature_rise_k,
+        }
+        shear = " = γ/2" if is_shear(self.component) else ""
         for axes, (label, values) in zip(figure.subplots(1, 2), curves.items(), strict=True):
             axes.plot(100 * np.append(0, self.strain), np.append(0, values), marker=".")
-            axes.set(xlabel="Strain (%)", ylabel=label)
+            axes.set(xlabel=f"Strain {self.component}{shear} (%)", ylabel=label)
             axes.grid(alpha=0.3)
         figure.savefig(path, dpi=150)
 
@@ -127,6 +133,7 @@ def solve(
         study=study.name,
         engine=engine,
         tqc=β1,
+        component=study.load.component,
         strain=strain,
         stress_mpa=curves.stress,
         plastic_work_j=phase_work_j.sum(1),

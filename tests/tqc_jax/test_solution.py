@@ -164,6 +164,7 @@ def test_the_command_prints_and_writes_the_curves(tqc, tmp_path):
     outputs = ["--csv", tmp_path / "a.csv", "--plot", tmp_path / "a.png"]
     printed = json.loads(tqc("solve", tmp_path / "a.npy", "--json", "--tqc", 0.7, *outputs).stdout)
     assert (printed["study"], printed["engine"], printed["tqc"]) == ("paper", "dolfinx", 0.7)
+    assert printed["component"] == "xx"
     table = np.genfromtxt(tmp_path / "a.csv", delimiter=",", names=True)
     for key in ("strain", "stress_mpa", "plastic_work_j", "temperature_rise_k"):
         assert table[key].tolist() == printed[key]
@@ -193,6 +194,11 @@ def test_a_mistake_gives_one_message_and_writes_nothing(
     assert (result.exit_code, result.stdout) == (2, "")
     assert cause in result.stderr.splitlines()[-1]
     assert len(list(tmp_path.iterdir())) == 2
+
+
+def test_writing_an_image_imports_no_jax():
+    code = "import sys, tqc_jax; tqc_jax.generate, tqc_jax.export; print('jax' in sys.modules)"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "False\n"
 
 
 def test_help_imports_nothing_heavy():

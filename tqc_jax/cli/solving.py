@@ -7,6 +7,7 @@ import click
 import tqc_jax
 from tqc_jax.cli.image_options import Read, image_options, say_cell
 from tqc_jax.cli.shared import engine_option, json_option, say, study_option, tqc_option
+from tqc_jax.messages import listed
 from tqc_jax.outputs import check_output, check_plot
 
 
@@ -55,6 +56,8 @@ def solve(
         result.write_csv(csv)
     if plot:
         result.plot(plot)
+    if written := list(filter(None, [fields, csv, plot])):
+        say(f"Wrote {listed(written)}")
 
 
 COMMANDS = [init, solve]

@@ -18,6 +18,7 @@ from tqc_jax.dataset.store import Dataset, is_dataset, open_dataset
 from tqc_jax.dataset.writer import Recipe, check_folder, writing
 from tqc_jax.errors import InputError
 from tqc_jax.images.collection import ImageSet
+from tqc_jax.messages import by
 from tqc_jax.microstructure import check_packing
 from tqc_jax.study import Study, voxel_size
 from tqc_jax.study_file import load_study
@@ -76,7 +77,7 @@ def make_dataset(
                 client = stack.enter_context(cluster.local(min(layout[0], to_solve), layout[1]))
             elif progress and not client.nthreads():
                 print("Waiting for the scheduler's first worker.", file=sys.stderr)
-            bar = stack.enter_context(_bar(count, count - to_solve, progress))
+            bar = stack.enter_context(_bar(job, count, count - to_solve, progress))
             groups = images.groups if images else range(count)
             for outcome in _outcomes(client, job, missing, images):
                 writer.add(outcome._replace(values=outcome.values | {"group": groups[outcome.id]}))
@@ -92,11 +93,12 @@ def _local_layout(job: Job, workers: int | None) -> tuple[int, int]:
     return workers or min(gpus or CPU_COUNT, fitting), gpus
 
 
-def _bar(total: int, done: int, shown: bool) -> tqdm:
+def _bar(job: Job, total: int, done: int, shown: bool) -> tqdm:
     # A batch job's log gets a line now and then, not ten a second.
     interval = 0.5 if sys.stderr.isatty() else 10
     options = {"unit": "RVE", "smoothing": 0.02, "mininterval": interval}
-    return tqdm(total=total, initial=done, disable=not shown, **options)
+    title = f"study {job.study.name}, {by(job.study.microstructure.shape)}, {job.engine}"
+    return tqdm(desc=title, total=total, initial=done, disable=not shown, **options)
 
 
 def _outcomes(

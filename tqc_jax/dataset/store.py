@@ -11,7 +11,7 @@ import numpy as np
 from tqc_jax.dataset import layout
 from tqc_jax.dataset.samples import Samples
 from tqc_jax.errors import InputError
-from tqc_jax.study import Study
+from tqc_jax.study import Study, voxel_size
 
 
 @dataclasses.dataclass(frozen=True)
@@ -75,6 +75,7 @@ class Dataset:
             "done": len(self.done),
             "failed": len(self.failures),
             "shape": list(self.study.microstructure.shape),
+            "voxel_size_mm": list(voxel_size(self.study)),
             "phases": [phase.name for phase in self.study.phase],
             "load": self.attributes["study"]["load"],
             **{key: self.attributes[key] for key in ("seed", "engine", "format", "versions")},

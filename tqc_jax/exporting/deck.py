@@ -7,9 +7,8 @@ from pathlib import Path
 
 import numpy as np
 
-from fem.element import MESH_CORNERS
 from fem.load import COMPONENTS, axes, is_shear
-from tqc_jax.images import Cell
+from tqc_jax.images.cell import HEXAHEDRON, Cell
 from tqc_jax.materials.card import J_KG_PER_MJ_T, KG_M3_PER_T_MM3
 from tqc_jax.study import Phase, Study
 
@@ -70,7 +69,7 @@ def _mesh(cell: Cell, nodes: np.ndarray) -> Iterator[str]:
         yield f"*NODE, NSET={name}"
         yield _row(number, 0, 0, 0)
     yield "*ELEMENT, TYPE=C3D8, ELSET=VOXELS"
-    offsets = (nodes[*MESH_CORNERS.T] - 1).tolist()
+    offsets = [int(nodes[corner]) - 1 for corner in HEXAHEDRON]
     for number, first in enumerate(nodes[:-1, :-1, :-1].ravel("F").tolist(), start=1):
         yield ", ".join(map(str, [number, *(first + offset for offset in offsets)]))
 

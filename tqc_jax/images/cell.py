@@ -11,6 +11,9 @@ from tqc_jax.images.reading import ImageLike, as_image
 from tqc_jax.messages import by, listed
 from tqc_jax.study import MAX_PHASES, Study, voxel_size
 
+# A voxel's corners, in the order of Abaqus and VTK.
+HEXAHEDRON = [(x, y, z) for z in (0, 1) for x, y in ((0, 0), (1, 0), (1, 1), (0, 1))]
+
 _NO_PHASE = MAX_PHASES
 
 

@@ -53,7 +53,7 @@ class Views:
             for row in rows
         ]
         cells = [Cell(grid, self.size) for grid in self.grids]
-        self.fields = [tqc_jax.solve(cell, self.study, fields=True).fields for cell in cells]
+        self.fields = [tqc_jax.solve(c, self.study, "jax", fields=True).fields for c in cells]
         self.solid = ~np.array([phase.void for phase in self.study.phase])[self.grids]
 
     def phases(self) -> Figure:

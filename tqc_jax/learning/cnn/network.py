@@ -46,8 +46,9 @@ class ConvNet(nn.Module):
             x = prelu(_dense(f"dense{i}", width)(x), self._slope(f"dense{i}", width))
             if train and rate:
                 x = dropout(x, rate, self.make_rng("dropout"), self.axis_name)
-            norm = BatchNorm(width, self.axis_name, name=f"dense{i}_norm")
-            x = norm(x, jax.vmap(moments)(x), weight, train)
+            if self.spec.last_norm or i < len(self.spec.dense) - 1:
+                norm = BatchNorm(width, self.axis_name, name=f"dense{i}_norm")
+                x = norm(x, jax.vmap(moments)(x), weight, train)
         return nn.sigmoid(_dense("output", self.outputs)(x))
 
     @nn.nowrap

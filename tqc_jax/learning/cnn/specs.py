@@ -14,6 +14,7 @@ class Spec:
 
     `kernels` and `pools` hold each convolution block's edge lengths in voxels, and `dense` the
     widths of the hidden dense layers. The first of those drop their outputs at the rates `dropout`.
+    A batch norm follows each of them, but the last only with `last_norm`.
     """
 
     kernels: tuple[int, ...]
@@ -22,13 +23,14 @@ class Spec:
     activation: Literal["prelu", "relu"]
     optimizer: Literal["adam", "sgd"]
     dropout: tuple[float, ...] = ()
+    last_norm: bool = True
 
 
 SPECS: dict[str, Spec] = {
     "cnn1": Spec((8, 5), (6, 4), (512, 256, 128, 64, 20), "prelu", "adam"),
     "cnn2": Spec((5, 3), (2, 2), (1024, 512, 256, 128, 64, 20), "prelu", "adam", (0.5, 0.5, 0.5)),
     "cnn3": Spec((5, 3), (2, 2), (1024, 512, 256, 128, 64, 20), "relu", "sgd", (0.5, 0.5, 0.5)),
-    "cnn4": Spec((8, 5), (6, 4), (512, 256, 128), "prelu", "adam"),
+    "cnn4": Spec((8, 5), (6, 4), (512, 256, 128), "prelu", "adam", last_norm=False),
     "cnn5": Spec((5, 3), (4, 3), (256, 128), "relu", "sgd"),
     "cnn6": Spec((5,), (4,), (128,), "relu", "sgd"),
 }

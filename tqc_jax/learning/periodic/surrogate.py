@@ -58,7 +58,10 @@ class Periodic(Surrogate):
             return curves
         rows = np.flatnonzero(~familiar)
         which = "The image is" if len(phase) == 1 else f"{len(rows)} of {len(phase)} images are"
-        _log.warning(f"{which} unlike the training data, so the jax engine solves instead.")
+        _log.warning(
+            f"{which} unlike the training data, so the jax engine solves instead. "
+            "`tqc dataset --images` makes training data from such images."
+        )
         arrays = curves.per_image()
         for row in tqdm(rows, unit="image", delay=3, leave=False, disable=len(rows) == 1):
             x, y, z = voxel_size_mm

@@ -80,23 +80,24 @@ def test_cnn1_has_the_shapes_and_parameter_count_worked_out_by_hand():
 
 
 @pytest.mark.parametrize(
-    ("name", "kernels", "widths", "slopes"),
+    ("name", "kernels", "widths", "slopes", "norms"),
     [
-        ("cnn1", [8, 5], [5488, 512, 256, 128, 64, 20], 7),
-        ("cnn2", [5, 3], [5488, 1024, 512, 256, 128, 64, 20], 8),
-        ("cnn3", [5, 3], [5488, 1024, 512, 256, 128, 64, 20], 0),
-        ("cnn4", [8, 5], [5488, 512, 256, 128], 5),
-        ("cnn5", [5, 3], [5488, 256, 128], 0),
-        ("cnn6", [5], [35152, 128], 0),
+        ("cnn1", [8, 5], [5488, 512, 256, 128, 64, 20], 7, 7),
+        ("cnn2", [5, 3], [5488, 1024, 512, 256, 128, 64, 20], 8, 8),
+        ("cnn3", [5, 3], [5488, 1024, 512, 256, 128, 64, 20], 0, 8),
+        ("cnn4", [8, 5], [5488, 512, 256, 128], 5, 4),
+        ("cnn5", [5, 3], [5488, 256, 128], 0, 4),
+        ("cnn6", [5], [35152, 128], 0, 2),
     ],
 )
-def test_layers_follow_table_1(name, kernels, widths, slopes):
+def test_layers_follow_table_1(name, kernels, widths, slopes, norms):
     variables = shapes(ConvNet(SPECS[name], 12, fast=True))
     assert variables == shapes(ConvNet(SPECS[name], 12, fast=False))
     params = variables["params"]
     layers = [layer for key, layer in sorted(params.items()) if "_" not in key]
     assert [layer["kernel"].shape[0] for layer in layers] == kernels + widths
     assert sum(key.endswith("slope") for key in params) == slopes
+    assert sum(key.endswith("norm") for key in params) == norms
 
 
 @pytest.mark.parametrize(
