@@ -1,4 +1,5 @@
 import contextlib
+import itertools
 import json
 import os
 import signal
@@ -12,6 +13,7 @@ from click.testing import CliRunner
 from hypothesis import settings
 
 import tqc_jax
+from fem.load import axes
 from tqc_jax.cli import main
 
 ROOT = Path(__file__).parents[1]
@@ -56,6 +58,28 @@ def reference_case():
         tqc_jax.load_study(CASES / name / "study.toml"),
         json.loads((CASES / name / "expected.json").read_text()),
     )
+
+
+@pytest.fixture(scope="session")
+def equivalents():
+    """An image under the 16 symmetries of the cube that keep a load's axes.
+
+    A reflection may turn a shear into its opposite, to which J2 plasticity responds alike.
+    """
+
+    def turned(image, component):
+        loaded = set(axes(component))
+        images = [
+            np.flip(image.transpose(order), flips)
+            for order in itertools.permutations(range(3))
+            if {order[axis] for axis in loaded} == loaded
+            for count in range(4)
+            for flips in itertools.combinations(range(3), count)
+        ]
+        assert len(images) == 16
+        return images
+
+    return turned
 
 
 @pytest.fixture(scope="session")

@@ -13,12 +13,3 @@ def test_each_leg_has_equal_steps_from_zero():
 )
 def test_reversal(points, reverses):
     assert load.reverses(points) == reverses
-
-
-@pytest.mark.parametrize(
-    ("component", "edges", "count"),
-    [("xx", (1, 1, 1), 16), ("xz", (1, 1, 1), 16), ("xx", (2, 1, 1), 16), ("xy", (2, 1, 1), 8)],
-)
-def test_symmetries_are_distinct(component, edges, count):
-    image = np.arange(27).reshape(3, 3, 3)
-    assert len({turn(image).tobytes() for turn in load.symmetries(component, edges)}) == count

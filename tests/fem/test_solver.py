@@ -35,9 +35,9 @@ def test_a_periodic_shift_changes_nothing(problem, seed, shift):
 
 
 @given(seeds, st.sampled_from(["xx", "yz"]), st.integers(0, 15))
-def test_the_loads_symmetries_change_nothing(problem, seed, component, index):
+def test_the_loads_symmetries_change_nothing(problem, equivalents, seed, component, index):
     problem = problem._replace(component=component)
-    turned = load.symmetries(component)[index](image(seed))
+    turned = equivalents(image(seed), component)[index]
     assert_same(solver.solve(problem, turned), solver.solve(problem, image(seed)))
 
 

@@ -17,6 +17,35 @@ WEAK_SHARE = 0.1
 SIGNIFICANCE = 0.05
 FEWEST_SAMPLES = 10  # for a correlation
 
+_ADAM, _SGD = ({name for name in SPECS if SPECS[name].optimizer == by} for by in ("adam", "sgd"))
+# A claim, its measure, the models that it calls better, and those that it calls worse.
+_RANKINGS = (
+    (
+        "CNN1 is the most accurate CNN",
+        "its RMSE over that of the best other CNN here",
+        {"cnn1"},
+        SPECS.keys() - {"cnn1"},
+    ),
+    (
+        "Adam with PReLU beats SGD with ReLU",
+        "the worst RMSE with Adam over the best with SGD",
+        _ADAM,
+        _SGD,
+    ),
+    (
+        "Dropout costs accuracy",
+        "CNN1's RMSE over that of CNN2, which has dropout",
+        {"cnn1"},
+        {"cnn2"},
+    ),
+    (
+        "With SGD, the deeper CNN3 beats CNN5 and CNN6",
+        "its RMSE over that of the better of them",
+        {"cnn3"},
+        {"cnn5", "cnn6"},
+    ),
+)
+
 
 class Finding(NamedTuple):
     claim: str
@@ -129,18 +158,13 @@ def _of_errors(comparison: Comparison) -> Iterator[Finding]:
 
 
 def _of_networks(comparison: Comparison) -> Iterator[Finding]:
-    def rmse(*models: str) -> list[float]:
-        return [comparison.errors(e)["rmse_k"] for e in comparison.entries if e.model in models]
-
-    if (first := rmse("cnn1")) and (others := rmse(*SPECS.keys() - {"cnn1"})):
-        ratio = min(first) / min(others)
-        measure = "its RMSE over that of the best other CNN here; under 1"
-        yield Finding("CNN1 is the most accurate CNN", measure, ratio, ratio < 1)
-    adam, sgd = (rmse(*(m for m in SPECS if SPECS[m].optimizer == by)) for by in ("adam", "sgd"))
-    if adam and sgd:
-        ratio = max(adam) / min(sgd)
-        measure = "the worst RMSE with Adam over the best with SGD; under 1"
-        yield Finding("Adam with PReLU beats SGD with ReLU", measure, ratio, ratio < 1)
+    """Of several runs of one model, the best counts."""
+    best = {e.model: comparison.errors(e)["rmse_k"] for e in reversed(comparison.ranked)}
+    for claim, measure, better, worse in _RANKINGS:
+        low, high = ([best[model] for model in best.keys() & side] for side in (better, worse))
+        if low and high:
+            ratio = max(low) / min(high)
+            yield Finding(claim, f"{measure}; under 1", ratio, ratio < 1)
 
 
 def ranges(comparison: Comparison) -> list[dict[str, Any]]:

@@ -4,13 +4,13 @@ import numpy as np
 from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
 
-import tqc_jax
 from tqc_jax.images import Cell
 from tqc_jax.images.drawing import draw_field, draw_phases
 from tqc_jax.learning.metrics import representatives
 from tqc_jax.reporting.comparison import Comparison
 from tqc_jax.reporting.descriptors import phase_names
 from tqc_jax.reporting.style import panels, plain
+from tqc_jax.solution import solve
 from tqc_jax.study import voxel_size
 
 _MAX_LEGEND = 10
@@ -53,7 +53,7 @@ class Views:
             for row in rows
         ]
         cells = [Cell(grid, self.size) for grid in self.grids]
-        self.fields = [tqc_jax.solve(c, self.study, "jax", fields=True).fields for c in cells]
+        self.fields = [solve(cell, self.study, "jax", fields=True).fields or {} for cell in cells]
         self.solid = ~np.array([phase.void for phase in self.study.phase])[self.grids]
 
     def phases(self) -> Figure:

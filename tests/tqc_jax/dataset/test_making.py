@@ -68,6 +68,7 @@ def test_xarray_opens_it(tiny_dataset):
 def test_inspect_gives_progress_and_ranges(tqc, tiny_dataset):
     summary = json.loads(tqc("inspect", tiny_dataset, "--json").stdout)
     assert (summary["study"], summary["done"], summary["count"]) == ("paper", 24, 24)
+    assert summary["voxel_size_mm"] == [1, 1, 1]
     assert 0.7 < summary["ranges"]["tqc"][0] < summary["ranges"]["tqc"][1] < 0.8
 
 

@@ -42,6 +42,20 @@ def test_verdicts_fall_either_way(split, bias, verdict):
     assert verdicts["ΔT depends only weakly on the TQC"] == "fails"
 
 
+def test_the_networks_are_ranked_as_the_paper_ranks_them(split):
+    def verdicts(**offsets_k):
+        computed_k = split.test.temperature_rise_k[:, 8:]
+        entries = [
+            Entry(model, model, Settings(), 2100, 1.0, 1.0, np.empty((0, 4)), computed_k + offset)
+            for model, offset in offsets_k.items()
+        ]
+        return [finding.verdict for finding in findings(Comparison(split, entries))[-4:]]
+
+    papers = {model: row["rmse_k"] for model, row in paper.RESULTS.items()}
+    assert verdicts(**papers) == ["holds"] * 4
+    assert verdicts(**{model: 1 / rmse for model, rmse in papers.items()}) == ["fails"] * 4
+
+
 def test_only_the_papers_protocol_is_comparable():
     stored = PAPER.replace(name="mine", microstructure={"voxel_size_mm": 1.0})
     protocol = PROTOCOL._replace(seed=5)

@@ -6,7 +6,6 @@ import numpy as np
 import pytest
 
 import tqc_jax
-from fem import load
 from tqc_jax.learning.metrics import errors
 from tqc_jax.learning.surrogate import PACKAGED_RUN
 
@@ -44,8 +43,8 @@ def test_it_is_small_and_is_of_the_packaged_study(surrogate):
         assert getattr(surrogate.study, section) == getattr(PAPER, section)
 
 
-def test_shifts_symmetries_and_tiling_change_nothing(surrogate, rve):
-    same = [np.roll(rve, (3, 11, 20), (0, 1, 2)), *(turn(rve) for turn in load.symmetries("xx"))]
+def test_shifts_symmetries_and_tiling_change_nothing(surrogate, rve, equivalents):
+    same = [np.roll(rve, (3, 11, 20), (0, 1, 2)), *equivalents(rve, "xx")]
     curves = surrogate.predict([rve, *same, np.tile(rve, (2, 1, 1))])
     assert set(curves.method) == {"periodic"}
     assert np.ptp(curves.temperature_rise_k, axis=0).max() < 2e-7

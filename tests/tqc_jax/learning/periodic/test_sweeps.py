@@ -2,7 +2,6 @@ import numpy as np
 import pytest
 
 import tqc_jax
-from fem import load
 from fem.element import Grid
 from tqc_jax.learning.periodic import sweeps
 from tqc_jax.solution import to_problem
@@ -37,13 +36,14 @@ def test_the_modes_hold_the_elements_energy(element, rows):
 
 
 @pytest.mark.parametrize(("study", "size"), [(PAPER, (1, 1, 1)), (MIXED, (2, 1, 1))])
-def test_moments_ignore_shifts_and_the_loads_symmetries_but_not_other_turns(study, size):
+def test_moments_ignore_shifts_and_the_loads_symmetries_but_not_other_turns(
+    equivalents, study, size
+):
     grid = noise(study)
-    same = [turn(grid) for turn in load.symmetries(study.load.component, size)]
+    same = equivalents(grid, study.load.component)
     first, turned, *others = moments(
         study, size, [grid, grid.swapaxes(0, 1), np.roll(grid, (1, 2, 3), (0, 1, 2)), *same]
     )
-    assert len(same) == 16
     np.testing.assert_allclose(others, [first] * len(others), atol=2e-5)
     assert np.abs(turned - first).max() > 1e-3
 
