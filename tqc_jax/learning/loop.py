@@ -11,7 +11,6 @@ import optax
 from jax import Array, lax
 from tqdm import tqdm
 
-from fem.element import WIDE_VECTORS
 from fem.errors import ConvergenceError
 from tqc_jax.learning import checkpoints
 from tqc_jax.learning.parallel import AXIS, batches, on_devices, take
@@ -109,8 +108,9 @@ def epoch_function(task: Task, batch_size: int) -> Callable[..., tuple[Any, floa
 
     # One call an epoch: a call costs as much as a step, in launches on a GPU and in page faults
     # of its scratch memory on a CPU.
-    @functools.partial(jax.jit, donate_argnums=0, compiler_options=WIDE_VECTORS)
-    @functools.partial(jax.pmap, axis_name=AXIS, in_axes=(None, None, 1, 1, None), out_axes=None)
+    @functools.partial(
+        jax.pmap, axis_name=AXIS, in_axes=(None, None, 1, 1, None), out_axes=None, donate_argnums=0
+    )
     def steps(state: Any, data: Any, rows: Array, weight: Array, seeds: Array) -> tuple[Any, Array]:
         return lax.scan(lambda state, plan: step(state, data, *plan), state, (rows, weight, seeds))
 
