@@ -19,10 +19,10 @@ FROM_REPORT = {
 
 
 def main() -> None:
-    samples = tqc_jax.open_dataset(PUBLISHED / "dataset").samples()
+    fingerprint = tqc_jax.open_dataset(PUBLISHED / "dataset").samples().fingerprint()
     runs = [tqc_jax.open_run(RUNS / model) for model in MODELS]
     for run in runs:
-        if not run.finished or run.record["dataset"]["fingerprint"] != samples.fingerprint():
+        if not run.finished or run.record["dataset"]["fingerprint"] != fingerprint:
             raise SystemExit(f"{run.path} is no finished run on the published dataset")
     for run in runs:
         (PUBLISHED / run.model).mkdir(exist_ok=True)
