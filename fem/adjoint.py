@@ -1,120 +1,88 @@
 """A whole load path as one pure function, with derivatives in both modes.
 
 Reverse mode keeps the first point of each of √n stretches of the path, and solves a stretch again
-when it comes to it. So a gradient takes two solves and one linear solve per increment, and the
-memory of 2√n points.
+when it comes to it. So a gradient takes two solves and one linear solve per step, and the memory of
+2√n steps. The choice of the steps is not differentiated: they are those of the forward solve.
 """
 
 import math
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from fem import implicit, step
+from fem import implicit, step, stepping
 from fem.convergence import Status
 from fem.load import Increment, Load
-from fem.path import MAX_CUTBACKS
-from fem.problem import Parameters, Point, unloaded
-from fem.step import Outcome, Record
+from fem.problem import Parameters, Point, cast, unloaded
+from fem.step import Record
+from fem.stepping import Stepper, Walker
 
-_PARTS = 2**MAX_CUTBACKS
-
-
-class _Position(NamedTuple):
-    point: Point
-    done: Array  # in `_PARTS` of an increment
-    stuck: Array
+_SPARE_ATTEMPTS = 16
 
 
-def points_kept(increments: int) -> int:
-    """How many points a gradient holds at once."""
-    return 2 * math.ceil(math.sqrt(_steps(increments)))
+def most_attempts(load: Load, taken: int) -> int:
+    """The attempts that a differentiated path has room for, if a solve like it has `taken` so many.
+
+    A traced loop with derivatives has a fixed length. Other values need other steps and cutbacks.
+    """
+    expected = max(taken, len(load.reported))
+    return math.ceil(expected * (2 if load.control else 1.25)) + _SPARE_ATTEMPTS
 
 
-def _steps(increments: int) -> int:
-    """The most that a path may take, as cutbacks divide its increments."""
-    return increments + increments // 4 + 16
+def points_kept(load: Load, attempts: int) -> int:
+    """How many points a gradient holds at once. A checked step has three."""
+    return (4 if load.control else 2) * math.ceil(math.sqrt(attempts))
 
 
-def follow(parameters: Parameters, frames: Any, load: Load) -> tuple[Record, Point]:
+def follow(
+    parameters: Parameters,
+    frames: Any,
+    load: Load,
+    attempts: int,
+    is_answer: Callable[[Point], Array],
+) -> tuple[Record, Point]:
     """The reported increments' records, with the work so far and no progress, and the last point.
 
-    As in `path.Walk`, a hard increment is taken in halves. From one that has no solution on, the
-    records are NaN, and so is every gradient. The point is then the last that was reached.
+    The steps are chosen as in `path.Walk`, in at most so many `attempts`. The path ends at an
+    increment that has no solution, or at a point that fails `is_answer`. From there on the records
+    are NaN, and so is every gradient.
     """
-    increments = jax.tree.map(jnp.asarray, load.increments)
-    count = len(load.reported)
-    steps = _steps(count)
-    stretch = math.ceil(math.sqrt(steps))
+    dtype, ends = parameters.tolerance.dtype, np.flatnonzero(load.reported).astype(np.int32) + 1
+    load = jax.tree.map(jnp.asarray, cast(load, dtype))
+    blank = Record.blank(parameters, dtype)
+    stretch = math.ceil(math.sqrt(attempts))
 
-    def going(at: _Position) -> Array:
-        return (at.done < count * _PARTS) & ~at.stuck
+    def take(point: Point, increment: Increment) -> tuple[Point, Record]:
+        outcome = step.solve(*lax.stop_gradient((parameters, point, increment)))
+        return lax.cond(
+            outcome.progress.status == Status.CONVERGED.value,
+            lambda: jax.checkpoint(implicit.settle)(parameters, point, increment, outcome)[:2],
+            lambda: (point, blank._replace(progress=outcome.progress)),
+        )
 
-    def advance(at: _Position, _: None) -> tuple[_Position, Any]:
-        whole = jax.tree.map(lambda rows: rows[at.done // _PARTS], increments)
-        parts, outcome = _search(*lax.stop_gradient((parameters, at, whole)), going(at))
+    def attempt(walker: Walker) -> Walker:
+        after = stepping.attempt(Stepper(take, parameters.grid.voxels, reverse=True), load, walker)
+        stopped = walker.position._replace(status=jnp.int32(Status.PAST_LIMIT.value))
+        valid = is_answer(lax.stop_gradient(after.point))
+        position = jax.tree.map(lambda a, b: jnp.where(valid, a, b), after.position, stopped)
+        return after._replace(position=position)
 
-        def settled() -> tuple[Point, Record]:
-            increment = _piece(whole, at.done, parts)
-            return jax.checkpoint(implicit.settle)(parameters, at.point, increment, outcome)[:2]
-
-        settled = jax.jit(settled)  # traced once
-        idle = _zeros(settled)[1]
-        point, record = lax.cond(parts > 0, settled, lambda: (at.point, idle))
-        at = _Position(point, at.done + parts, parts == 0)
-        return at, (at.done, record._replace(progress=None))
+    def advance(walker: Walker, _: None) -> tuple[Walker, Any]:
+        walker = lax.cond(stepping.is_under_way(load, walker), attempt, lambda same: same, walker)
+        return walker, (walker.position.increment, walker.record.numbers)
 
     @jax.checkpoint
-    def run(at: _Position, _: None) -> tuple[_Position, Any]:
-        return lax.scan(advance, at, length=stretch)
+    def run(walker: Walker, _: None) -> tuple[Walker, Any]:
+        return lax.scan(advance, walker, length=stretch)
 
-    start = _Position(unloaded(parameters, frames), jnp.int32(0), jnp.bool_(False))
-    end, rows = lax.scan(run, start, length=math.ceil(steps / stretch))
+    start = stepping.begin(load, unloaded(parameters, frames), blank, dtype)
+    end, rows = lax.scan(run, start, length=math.ceil(attempts / stretch))
     done, records = jax.tree.map(lambda a: a.reshape(math.prod(a.shape[:2]), *a.shape[2:]), rows)
-    records = records._replace(work=jnp.cumsum(records.work, 0))
-    ends = (np.flatnonzero(load.reported).astype(np.int32) + 1) * _PARTS
     at = jnp.searchsorted(done, ends).clip(max=len(done) - 1)
-    return spoiled(jax.tree.map(lambda a: a[at], records), ends <= end.done), end.point
-
-
-def spoiled(records: Record, valid: Array) -> Record:
-    """NaN for the increments that are not valid. As a factor, it reaches their derivatives too."""
-    factor = jnp.where(valid, 1, jnp.nan).astype(records.work.dtype)
-    return jax.tree.map(lambda a: (a.T * factor).T, records)
-
-
-def _piece(whole: Increment, done: Array, parts: Array) -> Increment:
-    """The next so many parts of an increment."""
-    past, share = ((own / _PARTS).astype(whole.share.dtype) for own in (done % _PARTS, parts))
-    return whole._replace(
-        share=share * whole.share / (1 - past * whole.share),
-        time=share * whole.time,
-        size=share * whole.size,
-        continues=whole.continues | (past > 0),
-    )
-
-
-def _search(
-    parameters: Parameters, at: _Position, whole: Increment, going: Array
-) -> tuple[Array, Outcome]:
-    """The parts in the longest next step that has a solution, or 0, and that solution."""
-
-    def attempt(carry: tuple[Array, Outcome]) -> tuple[Array, Outcome]:
-        outcome = step.solve(parameters, at.point, _piece(whole, at.done, carry[0]))
-        return jnp.where(solved(outcome), carry[0], carry[0] // 2), outcome
-
-    def solved(outcome: Outcome) -> Array:
-        return outcome.progress.status == Status.CONVERGED.value
-
-    past = at.done % _PARTS + _PARTS
-    longest = jnp.where(going, past & -past, 0)
-    start = longest, _zeros(lambda: step.solve(parameters, at.point, whole))
-    return lax.while_loop(lambda carry: (carry[0] > 0) & ~solved(carry[1]), attempt, start)
-
-
-def _zeros(function: Any) -> Any:
-    """Zeros in the form of a function's result."""
-    return jax.tree.map(jnp.zeros_like, jax.eval_shape(function))
+    # As a factor, NaN reaches the derivatives too.
+    factor = jnp.where(ends <= end.position.increment, 1, jnp.nan).astype(dtype)
+    return jax.tree.map(lambda a: (a[at].T * factor).T, records), end.point

@@ -31,6 +31,8 @@ class Status(enum.IntEnum):
     STALLED = 2
     EXHAUSTED = 3
     NOT_FINITE = 4
+    UNRESOLVED = 5  # no step that converges is accurate enough in time
+    PAST_LIMIT = 6  # the equilibrium is one for which the model does not hold
 
 
 class Goal(NamedTuple):

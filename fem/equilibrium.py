@@ -57,8 +57,9 @@ class Equations(NamedTuple):
         forces = (engine or self.grid).forces
         return self._summed(x, *forces(voxel.evaluate, self._field(x), self.start, self.setting))
 
-    def conclude(self, x: Vector) -> tuple[voxel.End, Array]:
-        """The voxels at the end of the increment, and its work by phase, per voxel volume."""
+    def conclude(self, x: Vector) -> tuple[voxel.End, tuple[Array, Array]]:
+        """The voxels at the end of the increment; its plastic work by phase, and its work in
+        hourglass control, both per voxel volume."""
         return self.grid.forces(voxel.conclude, self._field(x), self.start, self.setting)[2:]
 
     def system(self, linearisation: Any, precondition: Callable[[Vector], Vector]) -> System:

@@ -9,7 +9,7 @@ the last increment, and the heat follows from the result.
 from typing import Any, NamedTuple
 
 import jax.numpy as jnp
-from jax import Array
+from jax import Array, lax
 
 from fem import conduction
 from fem.grid import Grid
@@ -27,13 +27,15 @@ class Medium(NamedTuple):
     expansion: Any
     conductivity: Any = None
 
-    def sources(self, old: State, response: Response, temperature: Array) -> tuple[Array, Array]:
-        """The plastic and the thermoelastic heat of a step at a point."""
+    def sources(self, old: State, response: Response) -> tuple[Array, Array]:
+        """The plastic heat of a step at a point, and its thermoelastic change of ln T.
+
+        The second is the exact integral of ρc·Ṫ = −α·T·tr σ̇, so an elastic cycle leaves no heat.
+        """
         β = self.fraction((old.plastic_strain + response.state.plastic_strain) / 2)
         trace = ROOT_3 * (response.state.stress[5] - old.stress[5])
-        return β * (
-            response.work - self.stores * response.stored
-        ), -self.expansion * temperature * trace
+        plastic = β * (response.work - self.stores * response.stored)
+        return plastic, -self.expansion * trace / jnp.where(self.capacity > 0, self.capacity, 1)
 
 
 class Thermal(NamedTuple):
@@ -59,6 +61,16 @@ class Heat(NamedTuple):
     change: Array  # of the rise in the last increment, but for Newton cooling
     made: Array  # the plastic heat so far, before that factor
     growth: Array
+
+
+def hot_spot(rise: Array, capacity: Array) -> Array:
+    """The 8-norm of the voxels' rises, times their heat capacity in all. It follows the warmest of
+    them, and has less noise than the one maximum. It has no derivatives."""
+    rise, capacity = lax.stop_gradient((rise, capacity))
+    most = jnp.abs(rise).max() + jnp.finfo(rise.dtype).tiny ** 0.5
+    return (
+        capacity.sum() * most * (jnp.sum(capacity * (rise / most) ** 8) / capacity.sum()) ** (1 / 8)
+    )
 
 
 def spread(

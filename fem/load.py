@@ -63,27 +63,69 @@ class Increment(NamedTuple):
         """The projection on the prescribed stresses."""
         return np.eye(6, dtype=self.driven.dtype) - self.driven
 
-    def halves(self) -> tuple["Increment", "Increment"]:
-        half = self._replace(time=self.time / 2, size=self.size / 2, share=self.share / 2)
-        rest = half.share / (1 - half.share)
-        return half, half._replace(share=rest, continues=np.True_)
+    def piece(self, done: Any, share: Any) -> "Increment":
+        """The step that takes a `share` of this one, once the share `done` is behind."""
+        return self._replace(
+            share=share * self.share / (1 - done * self.share),
+            time=share * self.time,
+            size=share * self.size,
+            continues=self.continues | (done > 0),
+        )
+
+
+class Outlook(NamedTuple):
+    """Where an increment lies on its branch: the part of the path between two turns of the load."""
+
+    strain: Any  # the increment's largest change of a prescribed strain
+    ahead: Any  # the `Increment.size` of the rest of the branch
+    length: Any  # and of all of it
+    unreported_s: Any  # the time from the increment's end to the next reported result
+
+
+class StepControl(NamedTuple):
+    """What the choice of steps needs to know of a solve."""
+
+    tolerance: float  # the error in time that is aimed at, as a share of each curve's peak
+    noise: float  # the error of each equilibrium, in the same measure
+    viscous: Any  # whether some law depends on the rate
+    timed: Any  # whether anything does: a law, conduction or cooling
+    loss_rate: float  # of Newton cooling, in 1/s
+    stressed: Any  # whether a stress other than zero is ever prescribed
+    branches: int
+
+
+class Taken(NamedTuple):
+    """A step that a solve has taken."""
+
+    increment: int  # the index of the one that it is part of
+    done: float  # the share of that increment before it
+    share: float
+    checked: bool  # whether it was doubled and extrapolated
 
 
 class Load(NamedTuple):
+    """A load path. Without `control` its increments are the steps, unless one must be cut back."""
+
     increments: Increment
-    reported: np.ndarray  # whether an increment ends one that was asked for
+    reported: Any  # whether an increment ends one that was asked for
+    outlooks: Outlook
+    control: StepControl | None = None
+    checked: Any = None  # without control: whether an increment is doubled and extrapolated
 
     @classmethod
-    def of(cls, legs: Sequence[Leg], longest_step: float = math.inf) -> "Load":
-        """Increments whose prescribed strains change by more than `longest_step` are divided."""
-        parts, reported = [], []
+    def of(cls, legs: Sequence[Leg], longest_step: float = math.inf, graded: bool = True) -> "Load":
+        """Increments whose prescribed strains change by more than `longest_step` are divided.
+
+        If `graded`, the first after a turn also starts with shorter ones.
+        """
+        parts, reported, strains = [], [], []
         last, before = Leg(np.eye(6), np.zeros(6), np.zeros(6), 1), np.zeros(22)
-        for leg in legs:
+        for number, leg in enumerate(legs):
             strain, course = _course(last, leg)
-            size = float(np.linalg.norm(course))
+            size, same_control = float(np.linalg.norm(course)), (leg.driven == last.driven).all()
             continues = course @ before > _SAME_DIRECTION * size * np.linalg.norm(before)
-            continues &= (leg.driven == last.driven).all()
-            steps, asked = _steps(leg.increments, strain / longest_step, continues)
+            continues &= same_control
+            steps, asked = _steps(leg.increments, strain / longest_step, continues or not graded)
             nominal, left = leg.gradient is not None, steps[::-1].cumsum()[::-1]
             gradient = np.zeros((3, 3)) if leg.gradient is None else leg.gradient
             same = leg.driven, leg.strain, leg.stress, gradient, leg.growth, nominal
@@ -91,12 +133,41 @@ class Load(NamedTuple):
             goes_on = continues | (np.arange(len(steps)) > 0)
             parts.append([*ends, steps / left, steps * leg.duration, steps * size, goes_on, left])
             reported.append(asked)
-            last, before = leg, course
+            strains.append(steps * strain)
+            # After a change of control a leg starts from values that only the solve knows.
+            last, before = leg, course * (same_control or number == 0)
         increments = Increment._make(map(np.concatenate, zip(*parts, strict=True)))
         turns = np.append(np.flatnonzero(~increments.continues), len(increments.share))
-        index = np.arange(turns[-1])
-        left = turns[np.searchsorted(turns, index, "right")] - index - 1.0
-        return cls(increments._replace(left=left), np.concatenate(reported))
+        branch = np.cumsum(~increments.continues) - 1
+        left = turns[branch + 1] - np.arange(turns[-1]) - 1.0
+        sizes = np.split(increments.size, turns[1:-1])
+        ahead = np.concatenate([own.sum() - own.cumsum() for own in sizes]).clip(0)
+        length = np.array([own.sum() for own in sizes])[branch]
+        asked, clock = np.concatenate(reported), increments.time.cumsum()
+        unreported_s = clock[asked][asked.cumsum() - asked] - clock
+        outlooks = Outlook(np.concatenate(strains), ahead, length, unreported_s)
+        return cls(increments._replace(left=left), asked, outlooks)
+
+    def controlled(
+        self, tolerance: float, noise: float, viscous: bool, timed: bool, loss_rate: float
+    ) -> "Load":
+        """The load under step control. The arguments are those of `StepControl`."""
+        stressed, turns = self.increments.stress.any(), ~self.increments.continues
+        flags = np.bool_(viscous), np.bool_(timed)
+        control = StepControl(tolerance, noise, *flags, loss_rate, stressed, int(turns.sum()))
+        return self._replace(control=control)
+
+    def replaying(self, steps: Sequence["Taken"]) -> "Load":
+        """The load whose increments are the steps that a solve of this one took. Without choices,
+        its results are smooth functions of the parameters."""
+        index, done, share, checked = map(np.array, zip(*steps, strict=True))
+        increments, outlooks = self.at(index)
+        ends = np.append(np.diff(index) > 0, True) & self.reported[index]
+        return Load(increments.piece(done, share), ends, outlooks, None, checked)
+
+    def at(self, index: Any) -> tuple[Increment, Outlook]:
+        increment = Increment._make(rows[index] for rows in self.increments)
+        return increment, Outlook._make(rows[index] for rows in self.outlooks)
 
 
 def _steps(increments: int, length: float, continues: bool) -> tuple[np.ndarray, np.ndarray]:

@@ -1,4 +1,4 @@
-"""Following a load path, with a change to float64 and cutback where an increment is hard."""
+"""Following a load path on the host, with a change to float64 where an increment needs it."""
 
 import contextlib
 import functools
@@ -8,34 +8,32 @@ from typing import Any
 import jax
 import numpy as np
 
-from fem import step
+from fem import step, stepping
 from fem.convergence import Status
 from fem.engines import Engine
-from fem.load import Increment, Load
+from fem.load import Increment, Load, Taken
 from fem.problem import Parameters, Point, cast, unloaded
 from fem.step import Record
+from fem.stepping import Stepper, Walker
 
-MAX_CUTBACKS = 6
 _ROUND_OFF_RESIDUAL = 1e-3
 Advance = Callable[[Parameters, Point, Increment], tuple[Point, Record]]
 
-_batched: Advance = jax.jit(jax.vmap(step.step, (0, 0, None)))
-
 
 class Walk:
-    """The current point of one solve or of a batch, in the precision that it has come to need."""
+    """The current point of one solve, in the precision that it has come to need."""
 
-    def __init__(
-        self, parameters: Parameters, frames: Any, dtype: Any, advance: Advance, batch: bool = False
-    ) -> None:
-        self.exact, self.dtype, self.advance, self.batch = parameters, dtype, advance, batch
+    def __init__(self, parameters: Parameters, frames: Any, dtype: Any, advance: Advance) -> None:
+        self.exact, self.dtype, self.advance = parameters, dtype, advance
         with self.precision():
             self.parameters, frames = jax.device_put(cast((parameters, frames), dtype))
-            self.point = (jax.vmap(unloaded) if batch else unloaded)(self.parameters, frames)
+            self.point = unloaded(self.parameters, frames)
+        self.record = Record.blank(parameters, float)
+        self.stepper = Stepper(self._take, parameters.grid.voxels)
         self.widens = True  # whether it may go on in float64
-        self.work: Any = 0.0
-        self.counts: Any = 0
-        self.status: Any = Status.CONVERGED
+        self.status = Status.CONVERGED
+        self.taken: list[Taken] = []
+        self.attempts = 0
 
     @classmethod
     def single(
@@ -43,11 +41,10 @@ class Walk:
     ) -> "Walk":
         return cls(parameters, frames, dtype, functools.partial(step.step, engine=engine))
 
-    @classmethod
-    def together(cls, cells: list[tuple[Parameters, Any]], dtype: Any) -> "Walk":
-        """Several cells at once. None affects another, and none is rescued if it fails."""
-        parameters, frames = jax.tree.map(lambda *parts: np.stack(parts), *cells)
-        return cls(parameters, frames, dtype, _batched, True)
+    @property
+    def plain(self) -> tuple[Parameters, Point, Record]:
+        """The parameters, the point and its record, without any derivatives."""
+        return self.parameters, self.point, self.record
 
     def precision(self) -> contextlib.AbstractContextManager:
         return jax.enable_x64(self.dtype == np.float64)
@@ -55,43 +52,39 @@ class Walk:
     def follow(self, load: Load) -> Iterator[Record]:
         """The record of each reported increment, with the work and the counts of the path so far.
 
-        A single walk ends early, with a `status` that says why, if an increment has no solution.
+        The walk ends early, with a `status` that says why, if an increment has no solution.
         """
-        for *values, reported in zip(*load.increments, load.reported, strict=True):
-            record = self._take(Increment(*values))
-            if not self.batch and self.status != Status.CONVERGED:
-                return
-            if reported:
-                progress = record.progress._replace(
-                    evaluations=self.counts[0], cg_iterations=self.counts[1]
-                )
-                yield record._replace(work=self.work, progress=progress)
+        return (self.record for reported in self.steps(load) if reported)
 
-    def _take(self, increment: Increment, cutbacks: int = 0) -> Record:
-        """Move on by an increment: at once if that converges, otherwise in halves."""
-        with self.precision():
-            point, record = self.advance(self.parameters, self.point, cast(increment, self.dtype))
-        record = jax.tree.map(np.asarray, record)
-        status = record.progress.status
-        self.counts = self.counts + np.array(
-            [record.progress.evaluations, record.progress.cg_iterations]
-        )
-        if self.batch or status == Status.CONVERGED:
-            self.point, self.work = point, self.work + record.work.astype(float)
-            self.status = np.maximum(self.status, status) if self.batch else status
-            return record
-        del point
-        self.status = status
-        # Far from the solution, an increment needs a shorter step and not more digits.
-        near = record.progress.least < _ROUND_OFF_RESIDUAL
-        if self.widens and self.dtype != np.float64 and (near or cutbacks == MAX_CUTBACKS):
-            self._widen()
-            return self._take(increment, cutbacks)
-        for half in increment.halves() if cutbacks < MAX_CUTBACKS else ():
-            record = self._take(half, cutbacks + 1)
-            if self.status != Status.CONVERGED:
-                break
-        return record
+    def steps(self, load: Load) -> Iterator[bool]:
+        """Move on step by step, and tell after each whether it ends a reported increment."""
+        walker = stepping.begin(load, self.point, self.record, float)
+        while stepping.is_under_way(load, walker):
+            index, done = int(walker.position.increment), float(walker.position.done)
+            with self.precision():
+                tried = stepping.attempt(self.stepper, load, walker)
+            self.attempts += 1
+            if self._needs_digits(tried):
+                self._widen()
+                walker = walker._replace(point=self.point, record=tried.record)
+                continue
+            walker, self.point, self.record = tried, tried.point, tried.record
+            if walker.move.accepted:
+                self.taken.append(Taken(index, done, walker.move.share, walker.move.checked))
+                yield bool(walker.position.increment > index and load.reported[index])
+        if walker.position.status != Status.RUNNING:
+            self.status = Status(int(walker.position.status))
+
+    def _take(self, point: Point, increment: Increment) -> tuple[Point, Record]:
+        point, record = self.advance(self.parameters, point, cast(increment, self.dtype))
+        return point, cast(record, float)
+
+    def _needs_digits(self, tried: Walker) -> bool:
+        """Far from its solution, a failed step needs to be shorter and not to have more digits."""
+        progress = tried.record.progress
+        if progress.status == Status.CONVERGED or not self.widens or self.dtype == np.float64:
+            return False
+        return bool(progress.least < _ROUND_OFF_RESIDUAL or tried.position.status != Status.RUNNING)
 
     def _widen(self) -> None:
         self.dtype = np.float64

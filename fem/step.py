@@ -1,6 +1,6 @@
 """One increment of the load path: predict from the last ones, equilibrate, and keep the books."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -8,7 +8,7 @@ import numpy as np
 from jax import Array
 
 from fem import heat, newton, voxel
-from fem.convergence import Goal, Progress
+from fem.convergence import Goal, Progress, Status
 from fem.engines import Engine
 from fem.equilibrium import Equations, free_compliance
 from fem.kernels.calling import after_huge_pages
@@ -21,6 +21,8 @@ from fem.tensors import BASIS, MANDEL, identity, product, vector
 
 # The guess repeats at most this share of the last change of the solution's rate.
 _MOST_PERSISTENCE = 0.8
+# The trends of the displacement and the temperature are carried over so many of the last step.
+_FURTHEST_FORECAST = 10
 # The residual is measured against the peak stress, but within these multiples of the weakest yield
 # stress. The upper keeps a weak phase accurate beside a strong one. The lower lets a cell converge
 # that pores have cut in two, and that carries no stress at all.
@@ -38,7 +40,24 @@ class Record(NamedTuple):
     work: Array  # (phase,): plastic work, of this increment
     heat: Array | None  # plastic heat so far
     warmth: Array | None  # Σ ρc·ΔT
+    hot_spot: Array | None  # the same sum if all voxels were about as warm as the warmest
+    lost: Array  # the work of this increment that went into hourglass control
+    least_stress: Array  # a mean stress below this is round-off
     progress: Progress
+
+    @property
+    def numbers(self) -> "Record":
+        """The record without its progress: what can be extrapolated and differentiated."""
+        return self._replace(progress=None)  # type: ignore[arg-type]
+
+    @classmethod
+    def blank(cls, parameters: Parameters, dtype: Any) -> "Record":
+        """That of the unloaded cell."""
+        zero, count = np.zeros((), dtype), np.int32(0)
+        mean = Mean._make(np.zeros(shape, dtype) for shape in (6, 6, (3, 3)))
+        work, heat = np.zeros(len(parameters.laws.group), dtype), parameters.thermal and zero
+        progress = Progress._make([count + Status.CONVERGED.value, zero, count, count, count])
+        return cls._make([mean, work, heat, heat, heat, zero, zero, progress])
 
 
 class Outcome(NamedTuple):
@@ -72,10 +91,11 @@ def solve(parameters: Parameters, point: Point, increment: Increment) -> Outcome
 def conclude(
     parameters: Parameters, point: Point, increment: Increment, outcome: Outcome
 ) -> tuple[Point, Record]:
-    equations, x = pose(parameters, point, increment)[0], outcome.x
-    end, work = equations.conclude(x)
+    (equations, goal, _), x = pose(parameters, point, increment), outcome.x
+    increment = _following(point, increment)
+    end, (work, lost) = equations.conclude(x)
     mean = equations.control.end(x.mean, outcome.stress)
-    warmed, (made, warmth) = _warm(parameters, point, increment, equations.start, end)
+    warmed, sums = _warm(parameters, point, increment, equations.start, end)
     peaks = Peaks(
         jnp.maximum(point.peaks.stress, jnp.linalg.norm(mean.stress)),
         jnp.maximum(point.peaks.strain, jnp.linalg.norm(mean.strain)),
@@ -83,7 +103,8 @@ def conclude(
     )
     trend, peaks = jax.lax.stop_gradient((_trend(point.trend, increment, x), peaks))
     fields = end.state, end.geometry, point.work + end.work, warmed, point.displacement + x.nodal
-    return Point(*fields, mean, trend, peaks), Record(mean, work, made, warmth, outcome.progress)
+    record = Record(mean, work, *sums, lost, goal.scale[0], outcome.progress)
+    return Point(*fields, mean, trend, peaks), record
 
 
 @jax.jit
@@ -91,6 +112,7 @@ def pose(
     parameters: Parameters, point: Point, increment: Increment
 ) -> tuple[Equations, Goal, Vector]:
     """An increment's equations, the accuracy that it needs, and a guess of its solution."""
+    increment = _following(point, increment)
     control = parameters.kinematics.control(point.mean, increment)
     elastic = _elastic_moduli(parameters)
     guess = jax.lax.stop_gradient(_guess(point, increment, control, elastic.mean(0)))
@@ -118,6 +140,12 @@ def pose(
     stress_step = jnp.where(stressed, increment.share * jnp.linalg.norm(end - now), jnp.inf)
     goal = Goal(parameters.tolerance, point.peaks, increment.left, scale, one_driver, stress_step)
     return equations, goal, guess
+
+
+def _following(point: Point, increment: Increment) -> Increment:
+    """The increment, which follows no trend if it is far longer than the one that showed it."""
+    near = increment.size <= _FURTHEST_FORECAST * point.trend.size
+    return increment._replace(continues=increment.continues & near)
 
 
 def _search(parameters: Parameters, point: Point, increment: Increment) -> tuple:
@@ -180,12 +208,14 @@ def _trend(last: Trend, increment: Increment, x: Vector) -> Trend:
 
 def _warm(
     parameters: Parameters, point: Point, increment: Increment, start: voxel.Start, end: voxel.End
-) -> tuple[heat.Heat | None, tuple]:
+) -> tuple[heat.Heat | None, tuple[Array | None, Array | None, Array | None]]:
     """The temperatures after an increment, and the sums that its record takes."""
     old, thermal = point.heat, parameters.thermal
     if not (old and thermal and start.warming and end.sources):
-        return None, (None, None)
-    (plastic, thermoelastic), seen = end.sources, start.warming[0]
+        return None, (None, None, None)
+    (plastic, compression), seen = end.sources, start.warming[0]
+    capacity = jnp.where(parameters.phase >= 0, thermal.media.capacity[parameters.phase], 0)
+    thermoelastic = capacity * (parameters.temperature + old.rise) * jnp.expm1(compression)
     growth = ramp(old.growth, increment.growth, increment.share)
     source = growth * plastic + (growth - old.growth) * old.made + thermoelastic
     conditions = end.metric, increment.time, _THERMAL_SLACK * parameters.tolerance
@@ -194,4 +224,6 @@ def _warm(
     )
     change = thermal.gain(old.rise, rise, increment.time)
     new = heat.Heat(rise, seen, change, old.made + plastic, growth)
-    return new, (growth * new.made.sum(), jnp.sum(thermal.media.capacity[parameters.phase] * rise))
+    warmth = jnp.sum(capacity * rise)
+    hot_spot = warmth if thermal.media.conductivity is None else heat.hot_spot(rise, capacity)
+    return new, (growth * new.made.sum(), warmth, hot_spot)

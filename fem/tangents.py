@@ -38,12 +38,25 @@ class TangentWalk(Walk):
         with self.precision():
             self.parameters = jax.device_put(cast(self.exact, dtype))
             self.point = self.point, _unloaded(*self.parameters, cast(frames, dtype))
+        count = 1 + len(changes.tolerance)
+        self.record = _each_number(lambda a: np.zeros((count, *a.shape)), self.record)
+        self.stepper = self.stepper._replace(value=functools.partial(_each_number, lambda a: a[0]))
+
+    @property
+    def plain(self) -> tuple[Parameters, Point, Record]:
+        return self.parameters[0], self.point[0], self.stepper.value(self.record)  # type: ignore[return-value]
 
     @staticmethod
     def load(load: Load, growth_changes: np.ndarray) -> Load:
         """The load to `follow`, given the derivatives (parameter, increment) of its growth."""
         growth = np.vstack([load.increments.growth, growth_changes]).T
         return load._replace(increments=load.increments._replace(growth=growth))
+
+
+def _each_number(function: Callable, record: Record) -> Record:
+    """A function of a record's means and energies."""
+    changed = jax.tree.map(function, record.numbers)
+    return changed._replace(progress=record.progress)
 
 
 def _advance(
@@ -66,7 +79,7 @@ def _settle(
         own, rate = increment._replace(growth=growth), point.trend.rate if rough else None
         end, record, x = implicit.settle(parameters, point, own, outcome, rate)
         trend = end.trend._replace(rate=times(1 / increment.size, x))
-        return end._replace(trend=trend), record._replace(progress=None)  # type: ignore[arg-type]
+        return end._replace(trend=trend), record.numbers
 
     growth = increment.growth[0], increment.growth[1:]
     (end, record), (changes, slopes) = _push(settle, *zip(parameters, point, growth, strict=True))

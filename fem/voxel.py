@@ -40,7 +40,7 @@ class End(NamedTuple):
     state: State
     geometry: Any
     work: Array
-    sources: tuple[Array, Array] | None  # plastic and thermoelastic heat
+    sources: tuple[Array, Array] | None  # plastic heat, and the thermoelastic change of ln T
     metric: Array | None
 
 
@@ -51,16 +51,17 @@ def evaluate(each: Each, gradient: Array, start: Start, setting: Setting) -> tup
 
 
 def conclude(each: Each, gradient: Array, start: Start, setting: Setting) -> tuple:
-    """The voxel's `End`, and to be summed the plastic work by phase."""
+    """The voxel's `End`; and, to be summed, the plastic work by phase and the hourglass work."""
     _, response, geometry, _ = _respond(each, gradient, start, setting)
     work, sources, metric = response.work.mean(), None, None
     if setting.media:
-        medium, temperature = pick(setting.media, start.phase), _temperature(start, setting)
-        heat = each(lambda *own: medium.sources(*own, temperature), start.state, response)
+        medium = pick(setting.media, start.phase)
+        heat = each(lambda *own: medium.sources(*own), start.state, response)
         sources = heat[0].mean(), heat[1].mean()
         metric = None if medium.conductivity is None else setting.kinematics.metric(geometry)
     by_phase = jnp.where(start.phase == np.arange(len(setting.laws.group), dtype=np.int32), work, 0)
-    return None, End(response.state, geometry, work, sources, metric), by_phase
+    lost = setting.kinematics.hourglass_work(start.geometry, geometry, gradient)
+    return None, End(response.state, geometry, work, sources, metric), (by_phase, lost)
 
 
 def act(each: Each, change: Array, linearisation: Any, kinematics: Kinematics) -> tuple:

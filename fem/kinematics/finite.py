@@ -119,6 +119,9 @@ class Finite:
         pressure += linearisation.pressure * (own_dilatation - dilatation)
         return each(push, linearisation, L, stress, pressure)
 
+    def hourglass_work(self, before: Geometry, after: Geometry, step: Array) -> Array:
+        return jnp.zeros((), step.dtype)
+
     def cauchy(self, stress: Array, geometry: Geometry) -> Array:
         volume = self._shared(1 / jax.vmap(determinant)(geometry.inverse))
         kirchhoff = jax.vmap(_kirchhoff)(stress, geometry, self._shared(stress[:, 5]) / ROOT_3)

@@ -72,6 +72,9 @@ class Kinematics(Protocol):
     def act(self, each: Each, linearisation: Any, change: Array) -> Array:
         """The change of the first Piola stress for a small one of the gradient."""
 
+    def hourglass_work(self, before: Any, after: Any, step: Array) -> Array:
+        """The work per volume that a step of the gradient does on anything but the material."""
+
     def cauchy(self, stress: Array, geometry: Any) -> Array:
         """The true stress (8, 3, 3) in the sample's frame, from the law's."""
 

@@ -71,6 +71,10 @@ class Reduced:
         (linear, stiffness), mean = linearisation, change.mean(0, keepdims=True)
         return self.centre.act(each, linear, mean) + stiffness * (change - mean)
 
+    def hourglass_work(self, before: Geometry, after: Geometry, step: Array) -> Array:
+        stress = (before.hourglass[0] + after.hourglass[0]) / 2
+        return jnp.sum(stress * (step - step.mean(0, keepdims=True))) / POINTS
+
     def cauchy(self, stress: Array, geometry: Geometry) -> Array:
         return self.centre.cauchy(stress, geometry.centre)
 

@@ -39,6 +39,9 @@ class Small:
         stress = jax.vmap(lambda own, strain: own(strain))(tangent, self._strain(frame, change))
         return self.cauchy(stress, frame)
 
+    def hourglass_work(self, before: Any, after: Any, step: Array) -> Array:
+        return jnp.zeros((), step.dtype)
+
     def cauchy(self, stress: Array, geometry: Any) -> Array:
         return _turned(
             jax.vmap(matrix)(shared_dilatation(stress, self.element)), geometry, jnp.transpose

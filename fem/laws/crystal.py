@@ -51,7 +51,7 @@ class Crystal(NamedTuple):
     rate_exponent: Any
     second_order: Any  # 1 at finite strain, and 0 where all measures of strain are the same
     softening: Callable[[Array], Array] | None = None
-    stored_share: Any = 0.0  # of Σ∫(ξ − ξ₀) d|γ|
+    stored_share: Any = 0.0  # of Σ∫softening(T)·(ξ − ξ₀) d|γ|
 
     def initial(self) -> Internal:
         return Internal(jnp.zeros(6), self._by_system(self.initial_strength), jnp.zeros(()))
@@ -92,11 +92,13 @@ class Crystal(NamedTuple):
 
         # The work and the hardening modulus take the overstress τ/ξ as constant over the step.
         effort, mean = found.slip * product(P, found.stress) / used, (old.strength + strength) / 2
-        stored = self.stored_share * jnp.sum((mean - self.initial().strength) * slip)
+        work, hardened = jnp.sum(effort * mean), jnp.sum((mean - self.initial().strength) * slip)
+        # In creep far below its strength, a crystal does less work than its hardening would store.
+        stored = jnp.minimum(self.stored_share * softened * hardened, jnp.maximum(work, 0))
         stiffening = jnp.maximum(jnp.sum(effort * (strength - old.strength)), 0) / size / size
         tangent = self._tangent(found.tangent, flow[:5] / size, stiffening)
         spin = product(found.slip, self.systems.schmid - self.systems.schmid.mT) / 2
-        return Response(new, flow, jnp.sum(effort * mean), stored, spin, tangent)
+        return Response(new, flow, work, stored, spin, tangent)
 
     def _slip(
         self, guess: Array, target: Array, strength: Array, time: Array, most: Array

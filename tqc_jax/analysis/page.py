@@ -13,7 +13,6 @@ from typing import Any
 
 import jinja2
 from matplotlib.figure import Figure
-from tqdm import tqdm
 
 from tqc_jax.analysis import figures, findings, influences, mechanics, paper
 from tqc_jax.analysis.comparison import Comparison, compare
@@ -23,6 +22,7 @@ from tqc_jax.files.folders import check_folder
 from tqc_jax.files.outputs import writing
 from tqc_jax.learning.run import HISTORY_COLUMNS, Run, open_run
 from tqc_jax.learning.style import png, styled
+from tqc_jax.progress import progress_bar
 
 PAGE = "report.html"
 
@@ -111,7 +111,7 @@ def _pictures(comparison: Comparison) -> dict[str, bytes]:
     """The figures that this study has."""
     views = mechanics.Views(comparison)
     with styled():
-        progress = tqdm(_FIGURES.items(), "report", unit="figure", leave=False, disable=None)
+        progress = progress_bar(_FIGURES.items(), desc="report", unit="figure", leave=False)
         return {name: png(figure) for name, make in progress if (figure := make(comparison, views))}
 
 

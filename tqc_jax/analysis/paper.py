@@ -28,7 +28,7 @@ def study_differences(study: Study) -> list[str]:
         return {
             "microstructures": study.microstructure.model_dump(exclude={"voxel_size_mm"}),
             "voxels": voxel_size(study),
-            "load": study.to_stored()["load"],
+            "load": study.load.model_dump() | {"kinematics": study.kinematics},
             "heat": study.heat.model_dump(exclude={"max_tqc"}),
             "phases": [phase.model_dump(exclude={"name"}) for phase in study.phase],
             "varied parameters": study.vary,

@@ -1,6 +1,7 @@
 """Making or continuing a dataset: workers solve blocks of samples, and this process stores them."""
 
 import contextlib
+import operator
 import sys
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -20,6 +21,7 @@ from tqc_jax.images.collection import ImageSet
 from tqc_jax.images.generating import generate_cell
 from tqc_jax.images.particles import check_packing
 from tqc_jax.messages import by
+from tqc_jax.progress import progress_bar
 from tqc_jax.simulation import engines, resources
 from tqc_jax.study import Study, voxel_size
 from tqc_jax.study.file import load_study
@@ -65,8 +67,7 @@ def make_dataset(
     if is_dataset(out):
         begun = open_dataset(out).recipe
         engine = engine or begun.engine
-        if not study.load.kinematics and study.kinematics != begun.study.kinematics:
-            study = _with_kinematics(study, begun.study.kinematics)
+        study = _continuing(study, begun.study)
     engine = engine if scheduler and engine else engines.choose(engine)
     sources = images.sources if images else None
     recipe = check_folder(out, Recipe(study, seed, engine, kept_fields(fields, study), sources))
@@ -87,11 +88,11 @@ def make_dataset(
                 client = stack.enter_context(cluster.local(min(layout[0], to_solve), layout[1]))
             elif progress and not client.nthreads():
                 print("Waiting for the scheduler's first worker.", file=sys.stderr)
-            bar = stack.enter_context(_bar(recipe, count, count - to_solve, progress))
+            counter = stack.enter_context(_bar(recipe, count, count - to_solve, progress))
             groups = images.groups if images else range(count)
             for outcome in _outcomes(client, recipe, missing, images):
                 writer.add(outcome._replace(values=outcome.values | {"group": groups[outcome.id]}))
-                bar.update()
+                counter.update()
     return open_dataset(out)
 
 
@@ -106,11 +107,10 @@ def _local_layout(recipe: Recipe, workers: int | None) -> tuple[int, int]:
 
 
 def _bar(recipe: Recipe, total: int, done: int, shown: bool) -> tqdm:
-    # A batch job's log gets a line now and then, not ten a second.
-    interval = 0.5 if sys.stderr.isatty() else 10
-    options = {"unit": "RVE", "smoothing": 0.02, "mininterval": interval}
     title = f"study {recipe.study.name}, {by(recipe.study.microstructure.shape)}, {recipe.engine}"
-    return tqdm(desc=title, total=total, initial=done, disable=not shown, **options)
+    return progress_bar(
+        None, shown, desc=title, total=total, initial=done, unit="RVE", smoothing=0.02
+    )
 
 
 def _outcomes(
@@ -162,9 +162,13 @@ def _check_unchanged(dataset: Dataset, images: ImageSet) -> None:
                 )
 
 
-def _with_kinematics(study: Study, kinematics: str) -> Study:
-    """The study with a dataset's kinematics. If that cannot be, it is not the dataset's study."""
+def _continuing(study: Study, begun: Study) -> Study:
+    """The study with a dataset's own settings wherever it gives none, so that all samples are of
+    one kind. If it cannot have them, it is not the dataset's study."""
+    names = ["load.kinematics", "solver.element", "solver.steps"]
+    names += ["load.component"] * bool(study.load.step)
+    unset = [name for name in names if not study.gives(*name.split("."))]
     try:
-        return study.replace(load={"kinematics": kinematics})
+        return study.replace({name: operator.attrgetter(name)(begun) for name in unset})
     except InputError:
         return study

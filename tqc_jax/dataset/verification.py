@@ -22,6 +22,8 @@ _LEAST_PEAK = 1e-3
 # means are allowed ten times as much, and local values a hundred times.
 _BOUNDED = ("plastic_work_j", "stress_mpa", "stress_tensor_mpa", "temperature_rise_k", "time_s")
 _MEAN_FACTOR, _LOCAL_FACTOR = 10, 100
+# The error in time stays within this multiple of the one that is aimed at.
+_PROMISED = 5 / 3
 _ROUND_OFF = {"float64": 1e-12, "float32": 1e-5}
 # A part may be all but zero, so its error counts as a share of the whole's peak.
 _WHOLE = {
@@ -63,12 +65,17 @@ def verify(
 ) -> Verification:
     """Solve `count` random samples again, and check in all that the arrays agree with each other.
 
-    The new solves are ten times tighter, so a difference is the stored value's own error.
+    The new solves are ten times tighter, also in time, so a difference is the stored value's own
+    error.
     """
     dataset, engine = open_dataset(dataset), engines.choose(engine)
     count = whole_number("the count", count, 1)
     random = np.random.default_rng(None if seed is None else whole_number("the seed", seed, 0))
-    samples, tolerance = dataset.samples(lazy=True), dataset.study.solver.tolerance
+    samples, solver = dataset.samples(lazy=True), dataset.study.solver
+    tolerance, tighter = solver.tolerance, {"tolerance": max(solver.tolerance / 10, 1e-13)}
+    if solver.steps == "controlled":
+        tolerance = max(tolerance, _PROMISED * solver.step_tolerance)
+        tighter["step_tolerance"] = max(solver.step_tolerance / 10, 1e-7)
     peaks: dict[str, float] = {}
     inconsistent: list[Check] = []
     for part in map(Samples.load, samples.parts()):
@@ -78,26 +85,27 @@ def verify(
 
     solved = []
     for row in np.sort(random.permutation(len(samples))[:count]):
-        tighter = samples.study_of(row).replace(solver={"tolerance": max(tolerance / 10, 1e-13)})
-        new = solve(samples.cell(row), tighter, engine, samples.tqc[row], bool(samples.fields))
+        study = samples.study_of(row).replace(solver=tighter)
+        new = solve(samples.cell(row), study, engine, samples.tqc[row], bool(samples.fields))
         right = stored_results(dataset.recipe, new)
         # A count of the points past a threshold jumps with round-off.
         for name in [name for name in right if name != "share_past_table"]:
             whole = _WHOLE[name] if _WHOLE.get(name) in right else name
             peak = max(np.abs(right[whole]).max(), _LEAST_PEAK * peaks[whole])
             error = np.abs(_arrays(samples)[name][row] - right[name]) / (peak + 1e-300)
-            solved.append(_check(int(samples.ids[row]), name, error, tolerance))
+            solved.append(_check(int(samples.ids[row]), name, error, solver.tolerance, tolerance))
     return Verification(dataset.study.name, engine, tolerance, solved, inconsistent)
 
 
-def _check(sample: int, name: str, error: np.ndarray, tolerance: float) -> Check:
+def _check(sample: int, name: str, error: np.ndarray, equilibrium: float, in_time: float) -> Check:
+    """The two tolerances are equal where the steps are fixed."""
     if name.startswith(VOXEL):
         # The worst of many voxels is far worse than the usual one, and more so on a finer grid.
         difference = np.maximum(np.sqrt(np.mean(error**2)), error.max() / 10)
-        allowed = max(_LOCAL_FACTOR * tolerance, _ROUND_OFF["float32"])
+        allowed = max(_LOCAL_FACTOR * equilibrium, _ROUND_OFF["float32"], in_time)
         return Check(sample, name, float(difference), allowed)
     factor = 1 if name in _BOUNDED else _LOCAL_FACTOR if name == "hot_spot_rise_k" else _MEAN_FACTOR
-    return Check(sample, name, float(error.max()), factor * tolerance)
+    return Check(sample, name, float(error.max()), max(factor * equilibrium, in_time))
 
 
 def _arrays(samples: Samples) -> dict[str, np.ndarray]:

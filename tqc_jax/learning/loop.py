@@ -10,12 +10,12 @@ import jax
 import numpy as np
 import optax
 from jax import Array, lax
-from tqdm import tqdm
 
 from fem.errors import ConvergenceError
 from tqc_jax.learning import checkpoints
 from tqc_jax.learning.parallel import AXIS, batches, on_devices, take
 from tqc_jax.learning.run import Run
+from tqc_jax.progress import progress_bar
 
 CHECKPOINT_SHARE = 0.025  # of the training time, at most
 RESIDENT_BYTES = 2**27  # Training data up to this size stays on the devices; more is read in parts.
@@ -81,7 +81,7 @@ def _optimise(task: Task, run: Run, manager: Any) -> Any:
     next_save = 0.0
     epochs = range(done + 1, settings.epochs + 1)
     title = f"{run.model} on {jax.local_device_count()} × {jax.default_backend()}"
-    with tqdm(epochs, title, settings.epochs, initial=done, unit="epoch", mininterval=1) as bar:
+    with progress_bar(epochs, desc=title, total=settings.epochs, initial=done, unit="epoch") as bar:
         for epoch in bar:
             start = time.perf_counter()
             state, train_mse = run_epoch(state, np.random.default_rng([settings.seed, epoch]))

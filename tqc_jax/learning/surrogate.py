@@ -10,7 +10,6 @@ from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import ArrayLike
-from tqdm import tqdm
 
 from tqc_jax.dataset.samples import Samples
 from tqc_jax.errors import InputError
@@ -22,6 +21,7 @@ from tqc_jax.learning.metrics import learned_points
 from tqc_jax.learning.run import Arrays, Run
 from tqc_jax.learning.settings import Settings
 from tqc_jax.messages import by
+from tqc_jax.progress import progress_bar
 from tqc_jax.simulation.solution import Solution
 from tqc_jax.simulation.solving import solve
 from tqc_jax.study import Study, vary, voxel_size
@@ -180,7 +180,7 @@ class Surrogate(abc.ABC):
                 many = f"{rows.sum()} of {len(rows)} images are"
                 _log.warning(f"{'The image is' if len(rows) == 1 else many} {cause}")
         solved = np.flatnonzero(outside | ~familiar).tolist()
-        for row in tqdm(solved, unit="image", delay=3, leave=False, disable=len(solved) < 2):
+        for row in progress_bar(solved, len(solved) > 1, unit="image", delay=3, leave=False):
             study = studies.get(row) or study_of(row)
             solution = solve(cells[row], study, "jax", tqc[row], self.has_fields, len(solved) == 1)
             _replace_row(curves, row, solution, study.solver.tolerance)

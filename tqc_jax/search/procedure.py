@@ -8,7 +8,6 @@ from numbers import Integral, Real
 from pathlib import Path
 
 import numpy as np
-from tqdm import tqdm
 
 from tqc_jax.errors import InputError
 from tqc_jax.images import Cell
@@ -21,6 +20,7 @@ from tqc_jax.learning.batch import Batch
 from tqc_jax.learning.metrics import representatives
 from tqc_jax.learning.models import load_surrogate
 from tqc_jax.learning.run import Run
+from tqc_jax.progress import progress_bar
 from tqc_jax.search.result import Design, check_unused
 from tqc_jax.search.search import Arrangement, climb, move, turn
 from tqc_jax.simulation.solving import solve
@@ -78,7 +78,7 @@ def design(
     search = _move_particles if ranked[0].grain is None else _turn_grains
     # The best random RVE is a finalist too, so a misled search cannot end below it.
     finalists = [ranked[0], *search(ranked, score, rounds, np.random.default_rng(seed), progress)]
-    cells = tqdm([*finalists, *screened[:SOLVED]], "solve", leave=False, disable=not progress)
+    cells = progress_bar([*finalists, *screened[:SOLVED]], progress, desc="solve", leave=False)
     solutions = [solve(cell, study, "jax", β1) for cell in cells]
     rises_k = np.array([solution.temperature_rise_k[-1] for solution in solutions])
     order = np.argsort(-sign * rises_k[: len(finalists)], kind="stable")

@@ -8,9 +8,9 @@ import numpy as np
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 from scipy.spatial.transform import Rotation
-from tqdm import trange
 
 from tqc_jax.images import Cell
+from tqc_jax.progress import progress_bar
 
 Candidate = TypeVar("Candidate")
 
@@ -44,7 +44,7 @@ def climb(
 ) -> list[Candidate]:
     """Improve each start on its own: a round keeps the best of it and a few random changes."""
     current, best = list(starts), score(starts)
-    for _ in trange(rounds, desc="search", unit="round", leave=False, disable=not progress):
+    for _ in progress_bar(range(rounds), progress, desc="search", unit="round", leave=False):
         moved = [change(each) for each in current for _ in range(PROPOSALS)]
         scores = score(moved).reshape(-1, PROPOSALS)
         for row in np.flatnonzero(scores.max(1) > best):

@@ -102,7 +102,7 @@ def properties(
             for stress, point in elastic.unit_responses(parameters, frames, dtype, using)
         ]
         stiffness = elastic.symmetric([stress for stress, _ in responses])
-        setting = yielding.Setting(parameters, frames, dtype, using, _rate(study))
+        setting = yielding.Setting(parameters, frames, dtype, using, _rate(study), small)
         fields = [own for _, own in responses]
         surface = yielding.surfaces(setting, plane, stiffness, fields) if plane else None
     voigt = MANDEL.max((1, 2))

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -12,14 +12,16 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from fem import adjoint
-from fem.problem import cast
+from fem.problem import Point, cast
 from fem.tensors import IDENTITY, MANDEL, axes, product
 from tqc_jax.errors import InputError
 from tqc_jax.images import Cell, ImageLike, to_cell
 from tqc_jax.messages import listed
-from tqc_jax.simulation import engines, failures, heat, resources
+from tqc_jax.simulation import engines, heat, model, resources
 from tqc_jax.simulation.fields import HOT_SPOT_SHARE
-from tqc_jax.simulation.parameters import Problem, heat_capacity, replaced, select
+from tqc_jax.simulation.limits import Limit, Limits
+from tqc_jax.simulation.parameters import Number, Problem, heat_capacity, replaced, select
+from tqc_jax.simulation.solving import pilot
 from tqc_jax.study import Study
 from tqc_jax.study.file import load_study
 
@@ -44,10 +46,21 @@ class Curves(NamedTuple):
 class Model:
     """`model(values)` gives the `Curves`, under `jit`, `grad`, `jacfwd` and `vmap` alike."""
 
-    def __init__(self, problem: Problem) -> None:
-        self.names = tuple(number.name for number in problem.numbers)
-        self.values = problem.values.copy()
-        self._problem, self._solve = problem, jax.jit(self._curves)
+    def __init__(self, cell: Cell, study: Study, numbers: Sequence[Number]) -> None:
+        """A solve at the study's own values decides the kinematics, the element, and how many
+        steps the path has room for."""
+        self._given, (solved, attempts) = study, pilot(cell, study)
+        self._problem, self._solve = Problem(cell, solved, numbers), jax.jit(self._curves)
+        self._attempts = adjoint.most_attempts(model.to_load(solved), attempts)
+        self.names = tuple(number.name for number in numbers)
+        self.values = self._problem.values.copy()
+
+    def check_memory(self) -> None:
+        """Raise `InputError` if a reverse-mode gradient will not fit."""
+        study, shape = self._problem.study, self._problem.cell.phase.shape
+        points = adjoint.points_kept(model.to_load(study), self._attempts)
+        # A point is about a quarter of what a solve holds.
+        resources.check_memory(engines.bytes_per_voxel(study, "jax") * (2 + points / 4), shape)
 
     def __call__(self, values: ArrayLike | Sequence[ArrayLike]) -> Curves:
         enabled = jax.config.jax_enable_x64  # type: ignore[attr-defined]
@@ -69,7 +82,7 @@ class Model:
 
     def study(self, values: ArrayLike) -> Study:
         """The study with these values, for `solve`; or `InputError` if no material has them."""
-        return replaced(self._problem.study, self._problem.numbers, values)
+        return replaced(self._given, self._problem.numbers, values)
 
     def __repr__(self) -> str:
         pairs = zip(self.names, self.values, strict=True)
@@ -78,11 +91,12 @@ class Model:
     def _curves(self, values: Array) -> Curves:
         problem, study = self._problem, self._problem.study
         parameters, load = problem.arrays(values)
-        records, end = adjoint.follow(parameters, cast(problem.frames, values.dtype), load)
-        answers = failures.within_limits(
-            study, *jax.lax.stop_gradient((parameters, end, records.mean.strain))
-        )
-        records = adjoint.spoiled(records, answers)
+        frames, limits = cast(problem.frames, values.dtype), Limits(study, problem.cell)
+
+        def is_answer(point: Point) -> Any:
+            return limits.passed(jax.lax.stop_gradient(parameters), point) == Limit.NONE.value
+
+        records, end = adjoint.follow(parameters, frames, load, self._attempts, is_answer)
         assert end.heat and records.heat is not None and records.warmth is not None
         mean, joules = records.mean, heat.joules_per_mpa(problem.cell.voxel_size_mm)
         strain, stress = product(mean.strain, MANDEL), product(mean.stress, MANDEL)
@@ -121,6 +135,5 @@ def parametrize(
     it. `model.names` lists those, and `model.values` has the study's values.
     """
     study = load_study(study)
-    numbers, cell = select(study, names), to_cell(image, study)
-    resources.check_memory(engines.bytes_per_voxel(study, "jax"), cell.phase.shape)
-    return Model(Problem(cell, study, numbers))
+    numbers = select(study, names)
+    return Model(to_cell(image, study), study, numbers)

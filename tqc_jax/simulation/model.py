@@ -57,7 +57,18 @@ def to_load(study: Study) -> Load:
         growth = study.heat.growth(step.strains.get(study.load.component, 0))
         legs.append(leg._replace(duration=duration_s or 0.0, growth=float(growth)))
     coupled = study.kinematics == "finite" or study.heat_keys
-    return Load.of(legs, LONGEST_STEP if coupled else math.inf)
+    graded = study.solver.steps == "fixed"
+    return stepped(Load.of(legs, LONGEST_STEP if coupled else math.inf, graded), study)
+
+
+def stepped(load: Load, study: Study) -> Load:
+    """A load under the study's step control, if it has that."""
+    if study.solver.steps == "fixed":
+        return load
+    loss_rate = 1 / (study.heat.loss_time_s or math.inf)
+    timed = study.is_viscous or study.conducts or loss_rate > 0
+    tolerances = study.solver.step_tolerance, study.solver.equilibrium_tolerance
+    return load.controlled(*tolerances, study.is_viscous, timed, loss_rate)
 
 
 def to_parameters(
@@ -84,7 +95,7 @@ def to_parameters(
         kinematics.choose(study.element, finite, skewed),
         cell.phase,
         laws(data["phase"], finite),
-        study.solver.tolerance,
+        study.solver.equilibrium_tolerance,
         min(filter(None, map(strength_mpa, study.phase)), default=math.inf),
         data["heat"]["initial_temperature_k"],
         _thermal(study, data, tqc, math.prod(cell.voxel_size_mm) ** (1 / 3)) if coupled else None,

@@ -9,12 +9,11 @@ from typing import Any
 import jax
 import numpy as np
 
-from fem.adjoint import points_kept
 from fem.errors import ConvergenceError
 from tqc_jax.images import Cell, ImageLike, to_cell
-from tqc_jax.simulation import engines, heat, resources
+from tqc_jax.simulation import heat
 from tqc_jax.simulation.gradients import Model
-from tqc_jax.simulation.parameters import Problem, select
+from tqc_jax.simulation.parameters import select
 from tqc_jax.study import Study
 from tqc_jax.study.file import load_study
 
@@ -47,13 +46,6 @@ class Sensitivity:
         return dataclasses.asdict(self)
 
 
-def _check_memory(cell: Cell, study: Study) -> None:
-    """Raise `InputError` if a gradient will not fit."""
-    each = engines.bytes_per_voxel(study, "jax")
-    # A point is about a quarter of what a solve holds, and each stretch of the path needs one.
-    resources.check_memory(each * (2 + points_kept(study.load.count) / 4), cell.phase.shape)
-
-
 def sensitivity(
     image: ImageLike | Cell, study: Study | str | Path = "paper", tqc: float | None = None
 ) -> Sensitivity:
@@ -61,9 +53,9 @@ def sensitivity(
     study = load_study(study)
     cell, β1 = to_cell(image, study), float(heat.initial_tqc(study, tqc))
     study = study.replace(heat={"tqc": β1}, vary={})
-    _check_memory(cell, study)
     numbers = select(study)
-    model = Model(Problem(cell, study, numbers))
+    model = Model(cell, study, numbers)
+    model.check_memory()
     for wide in sorted({study.precision == "float64", True}):
         with jax.enable_x64(wide):
             found = jax.jit(jax.value_and_grad(lambda x: model(x).temperature_rise_k[-1]))(
@@ -74,7 +66,7 @@ def sensitivity(
             break
     else:
         raise ConvergenceError(
-            "the path has no gradient, as an increment failed; try more load.increments"
+            "the path has no gradient, as an increment failed; `solve` tells why"
         )
     shares = defaultdict[str, float](float)
     for number, slope in zip(numbers, slopes.tolist(), strict=True):

@@ -30,7 +30,9 @@ _TENSORS = {
     "stress_tensor_mpa": "stress_{}_mpa",
     "deformation_gradient": "deformation_gradient_{}",
 }
-_UNLISTED = ("fields", "files", "lattices")
+_UNLISTED = ("fields", "files", "lattices", "heat_source")
+# Of a path with more increments than the first number, about the second are printed.
+_LONG_PATH, _SHOWN_ROWS = 100, 40
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -66,6 +68,8 @@ class Solution:
     loss_time_s: float | None = None  # of Newton cooling
     size_mm: tuple[float, ...]  # of the undeformed cell
     share_past_table: float  # of the volume, whose plastic strain passed its table's last row
+    localisation_strain: float | None = None  # the `strain` from which flow gathers in a band
+    band_width_voxels: float | None = None
     grains: np.ndarray | None = None  # their numbers
     grain_work_j: np.ndarray | None = None
     grain_temperature_rise_k: np.ndarray | None = None
@@ -73,16 +77,19 @@ class Solution:
     newton_steps: int
     cg_iterations: int
     fields: dict[str, np.ndarray] | None = dataclasses.field(default=None, repr=False)
+    heat_source: str = dataclasses.field(default="", repr=False)  # what decides β, in words
     lattices: tuple[str | None, ...] = dataclasses.field(default=(), repr=False)  # by phase
     files: tuple[Path, ...] = dataclasses.field(default=(), repr=False)  # that were read for it
 
     def __str__(self) -> str:
         works = zip(self.phases, self.phase_work_j[-1], strict=True)
         shown = ("time_s", *CURVES) if self.time_s is not None else CURVES
+        count, rows = len(self.strain), _shown_rows(self.strain, self.stress_mpa)
         lines = [
             f"study {self.study} ({self.component}, {self.kinematics} strain), "
-            f"engine {self.engine}, β1 = {self.tqc:g}",
-            table({name: getattr(self, name) for name in shown}),
+            f"engine {self.engine}, {self.heat_source}",
+            table({name: getattr(self, name)[rows] for name in shown}),
+            *[f"({len(rows)} of {count} increments; --csv writes all)"] * (len(rows) < count),
             f"plastic work: {', '.join(f'{name} {work:.5g} J' for name, work in works)}",
             f"stored energy: {self.stored_energy_j[-1]:.5g} J",
         ]
@@ -174,6 +181,15 @@ class Solution:
 
         check_outputs(Output(path, PLOT), inputs=self.files)
         return plots.saved(plots.field(self, name), path)
+
+
+def _shown_rows(*curves: np.ndarray) -> np.ndarray:
+    """All increments; or of a long path, evenly spaced ones and those of the curves' extremes."""
+    count = len(curves[0])
+    if count <= _LONG_PATH:
+        return np.arange(count)
+    even = np.linspace(0, count - 1, _SHOWN_ROWS).round().astype(int)
+    return np.union1d(even, [pick(curve) for curve in curves for pick in (np.argmin, np.argmax)])
 
 
 def json_value(value: Any) -> Any:

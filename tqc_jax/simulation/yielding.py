@@ -17,13 +17,12 @@ from fem.path import Walk
 from fem.problem import Parameters, cast
 from fem.tensors import COMPONENTS, MANDEL, product
 from tqc_jax.errors import InputError
-from tqc_jax.simulation import elastic
+from tqc_jax.simulation import elastic, model
 from tqc_jax.study import Study
 
 OFFSET = 0.002
 BYTES_PER_VOXEL = 2500  # for the stresses under the six unit strains
-# In half a turn. The laws answer opposite stresses alike, which gives the other half.
-_DIRECTIONS = 24
+_DIRECTIONS = 48
 _STEPS_PER_OFFSET, _MOST_STRAIN = 8, 0.1
 
 
@@ -41,6 +40,7 @@ class Setting(NamedTuple):
     dtype: Any
     engine: Engine | None
     strain_rate: float | None
+    study: Study
 
 
 def plane_of(components: str | Sequence[str], study: Study) -> tuple[str, ...]:
@@ -63,7 +63,9 @@ def surfaces(
     setting: Setting, plane: tuple[str, ...], stiffness: np.ndarray, stresses: Sequence[Any]
 ) -> YieldSurface:
     """From the cell's stiffness, and its fields of stress under `elastic.unit_responses`."""
-    angles = np.pi * np.arange(_DIRECTIONS) / _DIRECTIONS
+    # The packaged laws answer opposite stresses alike, so half a turn tells the rest.
+    mirrored = all(phase.law is None for phase in setting.study.phase)
+    angles = 2 * np.pi * np.arange(_DIRECTIONS // (1 + mirrored)) / _DIRECTIONS
     units = np.c_[np.cos(angles), np.sin(angles)].round(15)
     compliance, found = elastic.compliance(stiffness), []
     with jax.enable_x64(setting.dtype == np.float64):
@@ -84,7 +86,7 @@ def surfaces(
             (initial, _proof_stress(setting, unit, strain, initial) if used > 0 else np.nan)
         )
     initial_mpa, offset_mpa = (
-        np.vstack([own, -own]) + 0.0 for own in np.transpose(found)[..., None] * units
+        np.vstack([own, -own] if mirrored else own) + 0.0 for own in np.transpose(found)[..., None] * units
     )
     return YieldSurface(plane, initial_mpa, offset_mpa)
 
@@ -137,7 +139,7 @@ def _proof_stress(
     ]
     walk = Walk.single(*setting[:4])
     offsets, factors = [0.0], [0.0]
-    for record in walk.follow(Load.of(legs)):
+    for record in walk.follow(model.stepped(Load.of(legs), setting.study)):
         factors.append(float(record.mean.stress @ unit / (unit @ unit)))
         offsets.append((record.mean.strain - factors[-1] * elastic_strain) @ unit / mises)
         if offsets[-1] >= OFFSET:

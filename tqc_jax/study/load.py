@@ -6,7 +6,7 @@ from itertools import pairwise
 from typing import Annotated, Any, Literal, NamedTuple, Self
 
 import numpy as np
-from pydantic import BeforeValidator, model_validator
+from pydantic import BeforeValidator, Field, model_validator
 
 from tqc_jax.study.section import AnyCase, Count, Number, Positive, Section
 
@@ -78,13 +78,25 @@ class Leg(NamedTuple):
     duration_s: float | None
 
 
+def _loaded_component(keys: dict[str, Any]) -> Any:
+    """xx if the steps load it; or else their largest strain, or else their largest stress."""
+    steps = keys.get("step", ())
+    strains = [pair for step in steps for pair in step.strains.items() if pair[1]]
+    stresses = [pair for step in steps for pair in step.stress_mpa.given.items() if pair[1]]
+    if not (strains or stresses) or "xx" in dict(strains + stresses):
+        return "xx"
+    return max(strains or stresses, key=lambda pair: abs(pair[1]))[0]
+
+
 class Load(Section):
-    component: Annotated[Literal["xx", "yy", "zz", "xy", "xz", "yz"], AnyCase] = "xx"
     strain: Annotated[
         tuple[Number, ...],
         BeforeValidator(lambda value: value if isinstance(value, list | tuple) else [value]),
     ] = (0.0057,)
     step: tuple[Step, ...] = ()
+    component: Annotated[Literal["xx", "yy", "zz", "xy", "xz", "yz"], AnyCase] = Field(
+        default_factory=_loaded_component
+    )
     increments: Count = 20
     cycles: Count = 1
     kinematics: Annotated[Literal["small", "finite"], AnyCase] | None = None

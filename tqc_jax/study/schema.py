@@ -28,6 +28,9 @@ from tqc_jax.study.section import (
 from tqc_jax.study.vary import Vary, corners, own_value
 
 MAX_PHASES = 255
+TOLERANCE, STEP_TOLERANCE = 1e-4, 0.003
+# Keys whose defaults follow from the load, or from the dataset that is being continued.
+_OPEN = (("load", "component"), ("solver", "steps"))
 
 
 class Heat(Section):
@@ -44,8 +47,16 @@ class Heat(Section):
 
 class Solver(Section):
     element: Annotated[Literal["bbar", "full", "reduced"], AnyCase] | None = None
-    tolerance: Annotated[Number, Field(ge=1e-13, le=1e-2)] = 1e-4
+    tolerance: Annotated[Number, Field(ge=1e-13, le=1e-2)] = TOLERANCE
     precision: Annotated[Literal["float32", "float64"], AnyCase] = "float32"
+    steps: Annotated[Literal["controlled", "fixed"], AnyCase] = "controlled"
+    step_tolerance: Annotated[Number, Field(ge=1e-7, le=0.1)] = STEP_TOLERANCE
+
+    @property
+    def equilibrium_tolerance(self) -> float:
+        """`tolerance`, tightened along with `step_tolerance`, lest its noise steer the steps."""
+        finer = self.step_tolerance / STEP_TOLERANCE if self.steps == "controlled" else 1
+        return min(self.tolerance, TOLERANCE * finer) if finer < 1 else self.tolerance
 
 
 class Study(Section):
@@ -77,14 +88,15 @@ class Study(Section):
     @classmethod
     def from_stored(cls, data: Mapping[str, Any]) -> Self:
         """The study of a dataset or run. What was solved opens, whatever today's ranges are."""
-        return cls.of({**data, "load": {"kinematics": "small"} | data["load"]}, stored=True)
+        load, solver = {"kinematics": "small"} | data["load"], {"steps": "fixed"} | data["solver"]
+        return cls.of({**data, "load": load, "solver": solver}, stored=True)
 
     def to_stored(self) -> dict[str, Any]:
-        """JSON types for `from_stored`, with the kinematics and the element decided."""
+        """JSON types for `from_stored`. Kinematics and an element that are left open are null."""
         if own := [phase.name for phase in self.phase if phase.law is not None]:
             raise InputError(f"the `law` of phase {own[0]} is Python code, which cannot be stored")
         data = self.model_dump(mode="json", exclude_none=True)
-        data["load"]["kinematics"], data["solver"]["element"] = self.kinematics, self.element
+        data["load"]["kinematics"] = self.load.kinematics
         return data
 
     @property
@@ -94,7 +106,8 @@ class Study(Section):
 
     @property
     def kinematics(self) -> str:
-        """As given; or finite with crystals, deformation gradients and past 5 % strain."""
+        """That with which a solve starts: as given; or finite with crystals, deformation gradients
+        and past 5 % strain."""
         finite = (
             abs(self.load.peak_strain) > FINITE_BY_DEFAULT_PAST
             or any(step.deformation_gradient is not None for step in self.load.step)
@@ -104,7 +117,8 @@ class Study(Section):
 
     @property
     def element(self) -> str:
-        """As given; or the one-point element if crystals slip, and otherwise B-bar."""
+        """That with which a solve starts: as given; or the one-point element if crystals slip, and
+        otherwise B-bar."""
         slips = any(phase.crystal and phase.crystal.slips for phase in self.phase)
         return self.solver.element or ("reduced" if slips else "bbar")
 
@@ -112,6 +126,12 @@ class Study(Section):
     def conducts(self) -> bool:
         """Whether heat flows between voxels: that takes conductivities and time."""
         return self.load.has_time and any(phase.conductivity_w_m_k for phase in self.phase)
+
+    @property
+    def is_viscous(self) -> bool:
+        """Whether some phase's response may depend on the rate of loading."""
+        own = (p.rate or p.law or (p.crystal and p.crystal.slips) for p in self.phase)
+        return self.load.has_time and any(own)
 
     @property
     def heat_keys(self) -> list[str]:
@@ -131,7 +151,9 @@ class Study(Section):
     def precision(self) -> str:
         """The precision in which solves start: float64 if float32's round-off could add up."""
         round_off = 1e-7 * self.load.count
-        return "float64" if round_off >= self.solver.tolerance else self.solver.precision
+        return (
+            "float64" if round_off >= self.solver.equilibrium_tolerance else self.solver.precision
+        )
 
     def to_data(self) -> dict[str, Any]:
         """The keys as nested dictionaries, which `of` takes."""
@@ -148,11 +170,24 @@ class Study(Section):
         data = self.to_data()
         changes = {**(named or {}), **sections}
         data["vary"] = _plain(changes.get("vary", data["vary"]))
+        unset = [(section, key) for section, key in _OPEN if not self.gives(section, key)]
+        for section, key in unset:
+            del data[section][key]
         for name, value in changes.items():
             if name != "vary":
                 names.assign(data, name, _plain(value))
         physics_kept = {name.split(".")[0] for name in changes} <= {"microstructure", "solver"}
         return self.of(data, self.files, self._stored and physics_kept)
+
+    def gives(self, section: str, key: str) -> bool:
+        """Whether the study has a value of its own for a key, and not the default."""
+        own = getattr(self, section)
+        return key in own.model_fields_set and getattr(own, key) is not None
+
+    def deciding(self, section: str, key: str, value: str) -> Self:
+        """A copy with another setting of the solver, which is not validated again."""
+        own = getattr(self, section).model_copy(update={key: value})
+        return self.model_copy(update={section: own})
 
     @property
     def varied_values(self) -> np.ndarray:

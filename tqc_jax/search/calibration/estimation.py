@@ -1,4 +1,4 @@
-"""Weighted least squares, and how far its answer can be trusted.
+"""Weighted least squares.
 
 Stress and temperature are each weighted by their own misfit, found along with the parameters.
 That is the greatest likelihood for two unknown levels of noise.
@@ -26,6 +26,7 @@ _MANY = {False: 1000, True: 100}
 _SAME_SLOPES = 4
 # A faint pull to the start holds what the data leave open: 1 in χ² for so many times its size.
 _LEASH = 30
+_NEAR_BOUND = 0.01  # of an unknown's size
 
 
 class Estimate(NamedTuple):
@@ -44,29 +45,13 @@ def rmse(channels: list[Channel]) -> dict[str, float]:
     return {kind: float(np.sqrt(np.mean(own**2))) for kind, own in misses.items()}
 
 
-def _noise(channels: list[Channel], precision: float) -> np.ndarray:
+def noise(channels: list[Channel], precision: float) -> np.ndarray:
     """For each reading, the misfit of its kind; but no less than the solver's own error."""
     levels = {
         kind: max(level, *(precision * np.ptp(c.measured) for c in channels if c.kind == kind))
         for kind, level in rmse(channels).items()
     }
     return np.concatenate([np.full(len(c.points), levels[c.kind] or 1) for c in channels])
-
-
-def _repeats(channels: list[Channel]) -> np.ndarray:
-    """For each reading, how many like it count as one.
-
-    A misfit that is the model's runs on from point to point. With a correlation ρ between
-    neighbours that is more than chance, it is (1 + ρ)/(1 − ρ).
-    """
-
-    def of_kind(kind: str) -> float:
-        misses = [c.model - c.measured for c in channels if c.kind == kind]
-        count = sum(map(len, misses))
-        ρ = sum(m[1:] @ m[:-1] for m in misses) / (sum(m @ m for m in misses) or 1)
-        return min((1 + ρ) / (1 - ρ), count) if ρ > 2 / np.sqrt(count) else 1
-
-    return np.concatenate([np.full(len(c.points), of_kind(c.kind)) for c in channels])
 
 
 class _Settled(Exception):
@@ -110,7 +95,7 @@ def minimise(
         found = channels(z, False) if costly else None
         if (
             found is not None
-            and np.sum((_slopes(at.channels, unknowns) @ (z - sloped) / σ) ** 2) < _SAME_SLOPES
+            and np.sum((jacobian_of(at.channels, unknowns) @ (z - sloped) / σ) ** 2) < _SAME_SLOPES
         ):
             found = [
                 new._replace(slopes=old.slopes) for new, old in zip(found, at.channels, strict=True)
@@ -120,7 +105,7 @@ def minimise(
         if found is None or not all(np.isfinite(c.slopes).all() for c in found):
             raise _Settled
         at = Estimate(z.copy(), found, False)
-        J, r = np.vstack([_slopes(found, unknowns) / σ[:, None], leash]), residuals(z)
+        J, r = np.vstack([jacobian_of(found, unknowns) / σ[:, None], leash]), residuals(z)
         best = lsq_linear(J, -r, (unknowns.low - z, unknowns.high - z), "bvls")
         path.append(r @ r)
         # Along a curved valley, the linear model promises more than any step delivers.
@@ -131,7 +116,7 @@ def minimise(
         return J
 
     while evaluations < MAX_EVALUATIONS:
-        σ = _noise(at.channels, precision)
+        σ = noise(at.channels, precision)
         path.clear()
         try:
             bounds, left = (unknowns.low, unknowns.high), MAX_EVALUATIONS - evaluations
@@ -141,34 +126,28 @@ def minimise(
             at = at._replace(converged=ending.status > 0)
         except _Settled:
             pass
-        if not at.converged or np.allclose(_noise(at.channels, precision), σ, rtol=0.1, atol=0):
+        if not at.converged or np.allclose(noise(at.channels, precision), σ, rtol=0.1, atol=0):
             return at
     return at._replace(converged=False)
 
 
 def idle(at: Estimate, unknowns: Unknowns, precision: float) -> np.ndarray:
     """Which unknowns no reading responds to."""
-    sizes = np.abs(_slopes(at.channels, unknowns) / _noise(at.channels, 1)[:, None]).max(0)
+    sizes = np.abs(jacobian_of(at.channels, unknowns) / noise(at.channels, 1)[:, None]).max(0)
     return sizes < precision
 
 
-def covariance(at: Estimate, unknowns: Unknowns, precision: float) -> np.ndarray:
-    """That of the values. A direction that no reading responds to has a vast variance."""
-    J = _slopes(at.channels, unknowns) / _noise(at.channels, precision)[:, None]
-    count, size = J.shape
-    square = np.vstack([J, np.zeros((size, size))])
-    patterns, singular, directions = np.linalg.svd(square, full_matrices=False)
-    # Slopes are no more exact than the solve.
-    seen = singular > precision / 10 * singular[0]
-    spent = seen.sum() + sum(c.floating for c in at.channels)
-    scatter = np.sqrt(_repeats(at.channels) * count / max(count - spent, 1e-6))
-    known = (directions[seen].T / singular[seen]) @ (patterns[:count, seen].T * scatter)
-    # Round-off gives every parameter a trace of the directions that are not seen.
-    unknown = unknowns.matrix @ directions[~seen].T
-    unknown[np.abs(unknown) < 0.01 * np.diag(unknowns.matrix)[:, None]] = 0
-    factors = np.hstack([unknowns.matrix @ known, 1e9 * unknown])
-    return factors @ factors.T
+def at_bounds(at: Estimate, unknowns: Unknowns, precision: float, errors: np.ndarray) -> np.ndarray:
+    """Which unknowns are held by a bound, or lie within their standard `errors` of a near one."""
+    σ = noise(at.channels, precision)
+    misfit = np.concatenate([c.model - c.measured for c in at.channels])
+    room = unknowns.low - at.z, unknowns.high - at.z
+    best = lsq_linear(jacobian_of(at.channels, unknowns) / σ[:, None], -misfit / σ, room, "bvls")
+    distance = np.abs(room).min(0)
+    held = (best.active_mask != 0) | (distance < errors)
+    return held & (distance < _NEAR_BOUND) & ~idle(at, unknowns, precision)
 
 
-def _slopes(channels: list[Channel], unknowns: Unknowns) -> np.ndarray:
+def jacobian_of(channels: list[Channel], unknowns: Unknowns) -> np.ndarray:
+    """(reading, unknown): the derivatives of the model."""
     return np.vstack([own.slopes for own in channels]) @ unknowns.matrix

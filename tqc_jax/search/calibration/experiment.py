@@ -1,5 +1,6 @@
 """One test as the solver repeats it: the model's curves at the test's points, with derivatives."""
 
+import functools
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -9,8 +10,9 @@ import numpy as np
 from jax import Array
 
 from fem import kinematics
-from fem.convergence import Status
+from fem.load import Load, Taken
 from fem.path import Walk
+from fem.step import Record
 from fem.tangents import TangentWalk, moving
 from fem.tensors import COMPONENTS
 from tqc_jax.errors import InputError
@@ -18,12 +20,14 @@ from tqc_jax.files.text import naming
 from tqc_jax.images import Cell
 from tqc_jax.materials.record import Test
 from tqc_jax.search.calibration.history import History
-from tqc_jax.simulation import failures
+from tqc_jax.simulation.adequacy import Watch
+from tqc_jax.simulation.limits import Limits
 from tqc_jax.simulation.parameters import Number, Problem, heat_capacity
 from tqc_jax.study import Study
 
 # A test that starts further than this from the study's temperature is solved at its own.
 _SAME_TEMPERATURE_K = 5
+_FINER = 5
 
 
 class Channel(NamedTuple):
@@ -54,37 +58,64 @@ class Experiment:
         count = count or 2 * study.load.increments * (len(history.turns) - 1)
         nodes, self.notes = history.nodes(1 + count, timed), list(history.notes)
         with naming(test.path.name):
-            self.study = self._study(study, nodes, timed)
+            loaded = self._study(study, nodes, timed)
+        self._places = history.places(nodes, timed)
+        self._axis = COMPONENTS.index(loaded.load.component)
+        self._pose(Problem(cell, loaded, numbers, history.temperature_k is not None))
+
+    def _pose(self, problem: Problem) -> None:
+        self._problem, self.study = problem, problem.study
         # An isotropic voxel that is stretched along its axes does not turn. So the small-strain
         # step on its logarithmic strain gives Kirchhoff's stress, and compiles far sooner.
-        isotropic = not any(phase.crystal or phase.law for phase in study.phase)
-        self._coaxial = cell.phase.size == 1 and isotropic and self.study.kinematics == "finite"
-        self._places = history.places(nodes, timed)
-        self._axis = COMPONENTS.index(self.study.load.component)
-        self._problem = Problem(cell, self.study, numbers, history.temperature_k is not None)
-        self._arrays = jax.jit(self._with_changes)
+        isotropic = not any(phase.crystal or phase.law for phase in self.study.phase)
+        self._uniform = problem.cell.phase.size == 1
+        self._coaxial = self._uniform and isotropic and self.study.kinematics == "finite"
+        self._arrays = jax.jit(functools.partial(self._with_changes, problem))
+        self._limits = Limits(self.study, problem.cell)
+        self._steps: list[Taken] | None = None
 
-    def channels(self, values: np.ndarray, slopes: bool) -> list[Channel] | None:
-        """None if an increment has no solution."""
+    def replan(self) -> None:
+        """Let the next solve choose its steps, and any kinematics and element that are open.
+
+        The solves after it repeat those, so that the misfit is a smooth function of the values.
+        """
+        self._steps = None
+
+    def finer(self, values: np.ndarray) -> list[Channel] | None:
+        """The curves in shorter steps, which show the error of the usual ones. None if those are
+        fixed."""
+        if self.study.solver.steps == "fixed":
+            return None
+        # A uniform cell has compiled only the solve with slopes.
+        return self.channels(values, self._uniform, _FINER)
+
+    def channels(self, values: np.ndarray, slopes: bool, finer: int = 1) -> list[Channel] | None:
+        """None if an increment has no solution. `finer` divides the tolerance of the steps."""
         problem, dtype = self._problem, np.dtype(self.study.precision)
         with jax.enable_x64():
             (parameters, load, capacity), changes = jax.device_get(self._arrays(values))
         if slopes:
             walk: Walk = TangentWalk(
-                parameters, changes[0], problem.frames, dtype, problem.cell.phase.size > 1
+                parameters, changes[0], problem.frames, dtype, not self._uniform
             )
             load = TangentWalk.load(load, changes[1])
         else:
             walk = Walk.single(parameters, problem.frames, dtype)
-        records = list(walk.follow(load))
-        if walk.status != Status.CONVERGED:
+        plans = self._steps is None and finer == 1
+        if control := load.control:
+            load = load._replace(control=control._replace(tolerance=control.tolerance / finer))
+            load = load.replaying(self._steps) if self._steps and finer == 1 else load
+        watch = Watch(self.study) if plans and not self._uniform else None
+        records = self._follow(walk, load, watch)
+        if watch and (shortfall := watch.restart):
+            self.notes.append(f"The test is {shortfall.note(self.study)}.")
+            mended = shortfall.mended(self.study)
+            self._pose(Problem(problem.cell, mended, problem.numbers, problem.thermal))
+            return self.channels(values, slopes)
+        if len(records) < self.study.load.count:
             return None
-        if problem.cell.phase.size > 1:
-            end: Any = walk.parameters, walk.point
-            cast, point = (own[0] if slopes else own for own in end)
-            with walk.precision():
-                if not failures.within_limits(self.study, cast, point, point.mean.strain[None])[0]:
-                    return None
+        if plans:
+            self._steps = walk.taken
         stress = np.array([record.mean.stress[..., self._axis] for record in records], float)
         if self._coaxial:
             stress = _cauchy(stress, np.array([record.mean.strain for record in records]))
@@ -97,6 +128,19 @@ class Experiment:
             floating = not self.test.temperature_is_rise or measured[np.isfinite(measured)][0] == 0
             found.append(self._channel("temperature", measured, rise, bool(floating)))
         return found
+
+    def _follow(self, walk: Walk, load: Load, watch: Watch | None) -> list[Record]:
+        """The records up to a failure, a limit, or the watch's call for other settings."""
+        records: list[Record] = []
+        for record in walk.follow(load):
+            if self._limits.apply and not self._uniform and self._limits.passed(*walk.plain[:2]):
+                break
+            records.append(record)
+            if watch:
+                watch.see(*walk.plain, last=len(records) == self.study.load.count)
+                if watch.restart:
+                    break
+        return records
 
     def _channel(
         self, kind: str, measured: np.ndarray, at_nodes: np.ndarray, floating: bool = False
@@ -111,9 +155,9 @@ class Experiment:
             found[:, 0] += measured[points].mean()
         return Channel(kind, points, measured[points], found[:, 0], found[:, 1:], floating)
 
-    def _with_changes(self, values: Array) -> tuple:
+    def _with_changes(self, problem: Problem, values: Array) -> tuple:
         def arrays(values: Array) -> tuple:
-            parameters, load = self._problem.arrays(values)
+            parameters, load = problem.arrays(values)
             if self._coaxial:
                 parameters = parameters._replace(kinematics=kinematics.choose(self.study.element))
             capacity = heat_capacity(parameters) if parameters.thermal else None

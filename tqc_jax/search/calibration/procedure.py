@@ -15,6 +15,7 @@ from tqc_jax.images import Cell, ImageLike, to_cell
 from tqc_jax.materials.measurement import read_test
 from tqc_jax.materials.record import Test
 from tqc_jax.messages import listed
+from tqc_jax.progress import progress_bar
 from tqc_jax.search.calibration import coarse, estimation
 from tqc_jax.search.calibration.estimation import Estimate, Simulate
 from tqc_jax.search.calibration.experiment import Channel, Experiment
@@ -73,7 +74,7 @@ def calibrate(
     precision, z = solved.solver.tolerance, unknowns.start
     counts = _UNIFORM_INCREMENTS if image is None and increments is None else (increments,)
     longest = max(len(test.strain) for test in measured)
-    with tqdm(desc="fitting", unit=" solves", leave=False, disable=not progress) as bar:
+    with progress_bar(None, progress, desc="fitting", unit=" solves", leave=False) as bar:
 
         def prepare(cell: Cell, count: int | None) -> tuple[list[Experiment], Simulate]:
             experiments = [Experiment(test, cell, solved, own, count) for test in measured]
@@ -85,7 +86,7 @@ def calibrate(
             experiments, simulate = prepare(cell, count)
             if small := coarse.thinned(cell):
                 z = coarse.approach(simulate, prepare(small, count)[1], unknowns, precision)
-            channels = simulate(unknowns.matrix @ z, True)
+            channels = _replanned(experiments, simulate, unknowns.matrix @ z, True)
             if channels is None or not all(np.isfinite(c.slopes).all() for c in channels):
                 raise ConvergenceError(
                     "the study has no solution under the load of a test; "
@@ -93,6 +94,12 @@ def calibrate(
                 )
             start, costly = Estimate(z, channels, False), small is not None
             found = estimation.minimise(simulate, unknowns, start, precision, costly)
+            # The steps were chosen for the start, and the fitted material may need others.
+            if anew := _replanned(experiments, simulate, unknowns.matrix @ found.z, not costly):
+                pairs = zip(anew, found.channels, strict=True)
+                again = [new._replace(slopes=old.slopes) if costly else new for new, old in pairs]
+                found = found._replace(channels=again)
+                found = estimation.minimise(simulate, unknowns, found, precision, costly)
             # Only the optimiser's detours have moved what has no effect, before or after.
             still = np.all([estimation.idle(at, unknowns, precision) for at in (start, found)], 0)
             found = found._replace(z=(z := np.where(still, z, found.z)))
@@ -102,6 +109,14 @@ def calibrate(
     if plot:
         result.plot(plot)
     return result
+
+
+def _replanned(
+    experiments: list[Experiment], simulate: Simulate, values: np.ndarray, slopes: bool
+) -> list[Channel] | None:
+    for experiment in experiments:
+        experiment.replan()
+    return simulate(values, slopes)
 
 
 def _simulate(
@@ -166,6 +181,7 @@ def _uniform(
     # Where all Gauss points are alike, one is as good as eight.
     tolerance = min(study.solver.tolerance, 1e-6)
     solver = {"element": "reduced", "tolerance": tolerance, "precision": "float64"}
+    solver = data["solver"] | solver
     alone = Study.of(data | {"phase": [phase], "solver": solver, "microstructure": {}, "vary": {}})
     paths = [("phase", 0, *n.path[2:]) if n.path[0] == "phase" else n.path for n in numbers]
     moved = [number._replace(path=path) for number, path in zip(numbers, paths, strict=True)]

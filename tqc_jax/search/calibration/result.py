@@ -1,6 +1,7 @@
 """A calibration's result: the values, how well they are known, and the curves behind them."""
 
 import dataclasses
+import itertools
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -10,7 +11,7 @@ import numpy as np
 from tqc_jax.errors import InputError
 from tqc_jax.files.outputs import PLOT, STUDY, Output, check_outputs, writing
 from tqc_jax.messages import listed
-from tqc_jax.search.calibration import estimation
+from tqc_jax.search.calibration import estimation, uncertainty
 from tqc_jax.search.calibration.estimation import Estimate
 from tqc_jax.search.calibration.experiment import Channel, Experiment
 from tqc_jax.search.calibration.rewriting import rewritten
@@ -53,6 +54,7 @@ class Calibration:
     standard_errors: dict[str, float]  # infinite where the data say nothing
     correlations: np.ndarray  # (parameter, parameter)
     undetermined: dict[str, str]  # each with its reason
+    at_bounds: tuple[str, ...]  # the parameters that ended at a limit of their range
     stress_rmse_mpa: float
     temperature_rmse_k: float | None
     converged: bool
@@ -77,21 +79,16 @@ class Calibration:
     ) -> "Calibration":
         names, values = [number.name for number in numbers], unknowns.matrix @ found.z
         fitted, values = _rounded(study, numbers, values)
-        covariance = estimation.covariance(found, unknowns, precision)
+        finer = [own.finer(unknowns.matrix @ found.z) for own in experiments]
+        covariance = uncertainty.covariance(found, unknowns, precision, finer)
         errors, sizes = np.sqrt(np.diag(covariance)), np.diag(unknowns.matrix)
         correlations = (covariance / np.outer(errors, errors)).clip(-1, 1)
         errors = np.where(errors > 1e6 * sizes, np.inf, errors)
         # A value that is surely near zero is determined too.
         vague = errors > _UNDETERMINED * np.maximum(np.abs(values), 0.1 * sizes)
         said = [f"{own.test.path.name}: {note}" for own in experiments for note in own.notes]
-        room = np.minimum(found.z - unknowns.low, unknowns.high - found.z) * sizes
-        if limited := [
-            n
-            for n, at in zip(
-                names, (room < np.minimum(0.01 * sizes, 0.1 * errors)) & ~vague, strict=True
-            )
-            if at
-        ]:
+        bounded = estimation.at_bounds(found, unknowns, precision, errors / sizes)
+        if limited := tuple(itertools.compress(names, bounded)):
             said.append(f"At a physical limit, where an error is only a guide: {listed(limited)}.")
         if not found.converged:
             said.append(
@@ -107,6 +104,7 @@ class Calibration:
                 names[i]: _reason(i, names, errors, correlations)
                 for i in np.flatnonzero(vague).tolist()
             },
+            at_bounds=limited,
             stress_rmse_mpa=misfit["stress"],
             temperature_rmse_k=misfit.get("temperature"),
             converged=found.converged,
@@ -126,10 +124,9 @@ class Calibration:
         width = max(map(len, ["parameter", *names]))
         lines = [f"{'parameter':{width}}{'start':>13}{'fitted':>13}{'standard error':>16}"]
         for number, value in zip(self.numbers, self.parameters.values(), strict=True):
-            error, mark = (
-                self.standard_errors[number.name],
-                "  undetermined" * (number.name in self.undetermined),
-            )
+            error = self.standard_errors[number.name]
+            mark = "  undetermined" * (number.name in self.undetermined)
+            mark += "  at a bound" * (number.name in self.at_bounds)
             lines.append(
                 f"{number.name:{width}}{number.value:13.6g}{value:13.6g}{error:16.3g}{mark}"
             )
@@ -151,6 +148,7 @@ class Calibration:
         return {f.name: getattr(self, f.name) for f in dataclasses.fields(self) if f.repr} | {
             "standard_errors": {name: own if np.isfinite(own) else None for name, own in errors},
             "correlations": dict(zip(names, rows, strict=True)),
+            "at_bounds": list(self.at_bounds),
             "notes": list(self.notes),
         }
 

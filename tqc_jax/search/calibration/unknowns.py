@@ -18,16 +18,9 @@ _RANGES = {
     "thermal_expansion_per_k": (-1e-3, 1e-3),
     **dict.fromkeys(["q_mpa", "c12", "c13"], (-np.inf, np.inf)),
 }
-# The size of a number that starts at zero, by the end of its key. Otherwise it is 1.
-_SIZES = {
-    "_mpa": 100.0,
-    "_per_k": 1e-5,
-    "p0": 0.01,
-    "c": 0.01,
-    "backstress": 10.0,
-    "c12": 1e4,
-    "c13": 1e4,
-}
+# The size of a number that starts at zero, by its key or else by its unit. Otherwise it is 1.
+_SIZES = {"p0": 0.01, "c": 0.01, "backstress": 10.0, "c12": 1e4, "c13": 1e4}
+_UNIT_SIZES = {"_mpa": 100.0, "_per_k": 1e-5}
 
 
 class Unknowns(NamedTuple):
@@ -45,9 +38,8 @@ class Unknowns(NamedTuple):
         matrix, box = np.zeros((count, count)), np.zeros((count, 2))
         for path, i in sorted(places.items(), key=lambda item: [f"{key:>9}" for key in item[0]]):
             key = [own for own in path if isinstance(own, str)][-1]
-            size = abs(numbers[i].value) or next(
-                (v for end, v in _SIZES.items() if key.endswith(end)), 1.0
-            )
+            by_unit = next((v for unit, v in _UNIT_SIZES.items() if key.endswith(unit)), 1.0)
+            size = abs(numbers[i].value) or _SIZES.get(key, by_unit)
             box[i] = _RANGES.get(key, (0, np.inf))
             if key == "tqc" and not numbers[i].is_argument:
                 box[i, 1] = study.heat.max_tqc / study.heat.growth(2 * study.load.peak_strain)

@@ -1,0 +1,188 @@
+"""Choosing the length of each step, and which steps need a check by doubling.
+
+A check triples the cost of a step. So a step goes unchecked if the last check found the error small
+and the response bends little more than it did then. The bend is the distance between a step's
+change and the one extrapolated from the step before, which costs nothing.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fem import step_error
+from fem.branching import either, namespace
+from fem.load import Increment, Outlook, StepControl
+from fem.step_error import HEAT, STRAIN, TINY, WORK, Scales
+
+# A checked step may have this share of the tolerance, before extrapolation removes most of it.
+_CHECKED_SHARE = 0.7
+# All unchecked steps of a branch may together have this share of it.
+_UNCHECKED_SHARE = 0.5
+# However well the last check went, this share of a step's bend counts as its error.
+_LEAST_ERROR_PER_BEND = 0.03
+# A check holds for so many steps, or for this share of the branch.
+_CHECK_STEPS, _CHECK_LENGTH = 10, 1 / 8
+# From one step to the next, its length and its duration change by a factor in this range.
+_SHRINK, _GROWTH = 1 / 16, 4
+_SAFETY = 0.9
+# A viscous cell whose rate of loading changes by more than this factor starts anew.
+_SAME_RATE = 1.25
+# The largest prescribed strain in the first step after a turn, in which the cell often yields.
+_FIRST_STRAIN = 0.005
+
+
+class History(NamedTuple):
+    """What the controller keeps of the steps so far. Vectors are readings; see `step_error`."""
+
+    level: Any
+    peak: Any
+    branch_work: Any  # the plastic work since the load last turned
+    change: Any  # in the last step, or in its second half if it was checked
+    size: Any  # of that step or half, as `Increment.size`
+    time: Any
+    opening: Any  # the share of its increment that the first step after a turn may take
+
+    @classmethod
+    def start(cls, phases: int, dtype: Any) -> "History":
+        none, zero = np.zeros(WORK.start + phases, dtype), dtype.type(0)
+        return cls(none, none, zero, none, zero + 1, zero + np.inf, zero + 1)
+
+
+class Check(NamedTuple):
+    """The last check by doubling. Errors are in units of what an unchecked step may have."""
+
+    error: Any  # (reading,): of the whole step
+    error_per_bend: Any
+    size: Any
+    steps_since: Any
+    length_since: Any
+
+    @classmethod
+    def none(cls, history: History) -> "Check":
+        zero = history.branch_work
+        return cls(history.level, zero + 1, zero + 1, zero, zero)
+
+
+class Step(NamedTuple):
+    """A step that is being tried, with what is known at its start."""
+
+    control: StepControl
+    outlook: Outlook
+    increment: Increment
+    history: History
+    check: Check
+    least_stress: Any  # below which a stress is round-off
+
+    @property
+    def continues(self) -> Any:
+        """Whether the load goes on as in the step before."""
+        history, step = self.history, self.increment
+        ratio = (step.time / step.size + TINY) / (history.time / history.size + TINY)
+        same_rate = (ratio < _SAME_RATE) & (ratio > 1 / _SAME_RATE)
+        return step.continues & (same_rate | ~self.control.timed)
+
+    def scales(self, change: Any) -> Scales:
+        after = self.after(change, change, 1)
+        known = after.level, change, after.peak, after.branch_work, self.least_stress
+        return step_error.scales(self.control, self.outlook, self.increment, *known)
+
+    def after(self, change: Any, last: Any, share: Any) -> History:
+        """The history once the readings have changed so, and by `last` in the last `share`."""
+        history, step, xp = self.history, self.increment, namespace(change)
+        level = history.level + change
+        return history._replace(
+            level=level,
+            peak=xp.maximum(history.peak, abs(level)),
+            branch_work=history.branch_work * step.continues + change[WORK].sum(),
+            change=last,
+            size=share * step.size,
+            time=share * step.time,
+        )
+
+
+class Verdict(NamedTuple):
+    accepted: Any
+    factor: Any  # on the length of the next step
+    history: History | None
+    check: Check | None
+
+
+def trust(step: Step, whole: Any) -> Verdict:
+    """Whether a step with this change of the readings can go without a check."""
+    xp, history, check, size = namespace(whole), step.history, step.check, step.increment.size
+    allowed = _allowed_unchecked(step, whole)
+    bend = abs(whole - history.change * size / history.size) * size / (size + history.size)
+    # An error need not show as a bend: the end temperature, for one, is used for a whole step.
+    error = xp.maximum(check.error_per_bend * bend, check.error * (size / check.size) ** 2)
+    recent = (check.steps_since < _CHECK_STEPS) | (
+        check.length_since < _CHECK_LENGTH * step.outlook.length
+    )
+    excess = (error / allowed).max()
+    since = {"steps_since": check.steps_since + 1, "length_since": check.length_since + size}
+    return Verdict(
+        step.continues & recent & (excess <= 1),
+        xp.ones_like(excess) * 2,
+        step.after(whole, whole, 1),
+        check._replace(**since),
+    )
+
+
+def judge(step: Step, whole: Any, first: Any, second: Any) -> Verdict:
+    """Whether a doubled step is accurate enough, given the readings' changes in its three parts.
+
+    The history is that of the extrapolated result.
+    """
+    xp, control, history = namespace(whole), step.control, step.history
+    change, size = 2 * (first + second) - whole, step.increment.size
+    scales = step.scales(change)
+    allowed = xp.maximum(
+        _CHECKED_SHARE * control.tolerance * scales.branch, control.noise * scales.peak
+    )
+    seen = step_error.doubling(whole, first, second)
+    unseen = step_error.unseen(first, second, history.level + change)
+    power = history.change[WORK].sum() / (history.time + TINY)
+    dying = control.viscous * step_error.dying_flow(
+        abs(power) * step.increment.time / 2, first, history.level
+    )
+    # A smooth step's error falls with the square of its length, and dying flow with the length.
+    excess = xp.maximum((xp.maximum(seen, unseen) / allowed).max() ** 0.5, (dying / allowed).max())
+    factor = xp.clip(_SAFETY / (excess + TINY), _SHRINK, _GROWTH)
+    # With few distinct lengths, a slight change of a parameter leaves the steps as they are.
+    factor = 2 ** (xp.floor(2 * xp.log2(factor)) / 2)
+
+    budget, noise = _allowed_unchecked(step, change), control.noise * scales.peak / 10
+    error, bend = 2 * xp.maximum(seen, unseen), 2 * abs(first - second)
+    ratio = ((error + noise) / budget).max() / ((bend + noise) / budget).max()
+    check = Check(2 * seen, xp.maximum(ratio, _LEAST_ERROR_PER_BEND), size, 0 * size, 0 * size)
+    return Verdict(excess <= 1, factor, step.after(change, second, 0.5), check)
+
+
+def longest(
+    control: StepControl, outlook: Outlook, increment: Increment, history: History, wanted: Any
+) -> Any:
+    """The share of a new increment to start with, if the last step `wanted` this size next.
+
+    Steps never outgrow the last one's duration by much, so that a fast transient is followed into a
+    long hold.
+    """
+    xp = namespace(wanted)
+    opening = xp.minimum(history.opening, _FIRST_STRAIN / (outlook.strain + TINY))
+    share = either(increment.continues, wanted / increment.size, opening)
+    by_time = 2 * _GROWTH * history.time / xp.maximum(increment.time, TINY)
+    return xp.minimum(xp.where(control.timed, xp.minimum(share, by_time), share), 1)
+
+
+def _allowed_unchecked(step: Step, change: Any) -> Any:
+    """The error that an unchecked step may have: its share of what its branch may.
+
+    Further flow makes the cell forget an error in stress. The same holds for the strain, unless a
+    stress is prescribed.
+    """
+    xp, control, scales = namespace(change), step.control, step.scales(change)
+    share = step.increment.size / step.outlook.length
+    kind = np.arange(len(change))
+    forgotten = (kind < HEAT.start) & ((kind >= STRAIN.stop) | ~control.stressed)
+    driven = abs(step.increment.driven @ change[STRAIN]).max() > 0
+    share = xp.where(forgotten & driven, share**0.5, share)
+    own = xp.maximum(share * scales.branch, abs(change) * scales.branch / scales.peak)
+    return _UNCHECKED_SHARE * control.tolerance * own + TINY

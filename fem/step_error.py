@@ -1,0 +1,130 @@
+"""Estimates of a step's error in time, from the cell's mean response.
+
+A step is checked by doubling: it is solved whole and in two halves (Hairer, Nørsett & Wanner,
+Solving Ordinary Differential Equations I, section II.4). The laws are of first order, so the
+difference between the two results estimates the error of the halves.
+
+All works on *readings*: one vector of the mean strain (6), the mean stress (6), the mean and the
+hot-spot temperature rise times the heat capacity, and the plastic work of each phase. Stresses and
+energies per volume are in MPa.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fem.branching import namespace
+from fem.load import Increment, Outlook, StepControl
+
+STRAIN, STRESS, HEAT, WORK = slice(0, 6), slice(6, 12), slice(12, 14), slice(14, None)
+TINY = 1e-30
+
+# The error of a tensor's small component counts against this share of its largest one.
+_SMALL_COMPONENT = 0.3
+# Until the cell flows in earnest, this share of peak stress times peak strain stands for the work.
+_LEAST_WORK = 0.0002
+# This multiple of a solve's error in stress is the least scale of the heat of one step.
+_HEAT_NOISE = 0.02
+# Cooling shrinks an error in temperature before it is reported; by at most this power of e.
+_FORGOTTEN = 10
+# Two halves whose flow differs by more than this factor do not resolve it.
+_LOPSIDED = 4
+
+
+class Scales(NamedTuple):
+    """What the error of each reading is measured against."""
+
+    peak: Any  # its peak so far, or the one that it is expected to reach before the load turns
+    branch: Any  # the same, or less for a reading whose errors add up from branch to branch
+
+
+def scales(
+    control: StepControl,
+    outlook: Outlook,
+    step: Increment,
+    level: Any,
+    change: Any,
+    peak: Any,
+    branch_work: Any,
+    least_stress: Any,
+) -> Scales:
+    """The scales after a step, given the readings' `level`, `change` and `peak` at its end, and the
+    plastic work since the load last turned.
+
+    A prescribed strain keeps the cell flowing, so there half of the present rates is taken to last
+    until the load turns. Without that, the onset of flow would be resolved for its own sake.
+    """
+    xp = namespace(change)
+    stress, work = xp.maximum(peak[STRESS].max(), least_stress), change[WORK].sum()
+    driven = _norm(step.driven @ change[STRAIN])
+    driven_share = xp.minimum(_norm(level[STRESS]) * driven / (abs(work) + TINY), 1)
+    steps_ahead = driven_share * outlook.ahead / step.size / 2
+    cooling = control.loss_rate * step.time
+    least_work = _LEAST_WORK * stress * peak[STRAIN].max() + TINY
+
+    strain = xp.maximum(peak[STRAIN], _SMALL_COMPONENT * peak[STRAIN].max()) + TINY
+    stresses = xp.maximum(peak[STRESS], _SMALL_COMPONENT * stress) + TINY
+    heat = abs(level[HEAT] + change[HEAT] * steps_ahead / (1 + steps_ahead * cooling))
+    least_heat = least_work / (1 + cooling * outlook.length / step.size)
+    # Under strong cooling the temperature shows a rate, whose round-off grows as steps shorten.
+    least_heat = xp.maximum(least_heat, _HEAT_NOISE * control.noise * stress / (1 + cooling))
+    forgotten = xp.exp(xp.minimum(control.loss_rate * outlook.unreported_s, _FORGOTTEN))
+    heat = xp.maximum(xp.maximum(heat, peak[HEAT]), least_heat) * forgotten
+    total = xp.maximum(abs(level[WORK].sum() + steps_ahead * work), least_work)
+    own = xp.maximum(abs(branch_work + steps_ahead * work), total / control.branches)
+    # Ratcheting adds up the errors in strain. Once extrapolated they go with the estimate's 3/2
+    # power.
+    ratcheting = xp.where(control.stressed, xp.maximum(control.branches / 2, 1) ** (2 / 3), 1)
+    phases = xp.ones_like(change[WORK])
+    return Scales(
+        xp.concatenate([strain, stresses, heat, total * phases]),
+        xp.concatenate([strain / ratcheting, stresses, heat, xp.maximum(own, least_work) * phases]),
+    )
+
+
+def doubling(whole: Any, first: Any, second: Any) -> Any:
+    """The error of two halves of a step, from the readings' changes in them and in the whole."""
+    return _with_total(first + second - whole)
+
+
+def unseen(first: Any, second: Any, level: Any) -> Any:
+    """A bound on the error that doubling does not see, as the whole step shares it with a half.
+
+    That is so where a phase starts to flow in the second half, or stops in the first. It is so for
+    the work too, where the stress settles early in a long step.
+    """
+    xp = namespace(first)
+    bend = _with_total(first - second)
+    flows = xp.stack([abs(first[WORK]), abs(second[WORK])])
+    most = flows.max(0)
+    unresolved = (most * (most > _LOPSIDED * flows.min(0))).sum() / (most.sum() + TINY)
+    stress = xp.maximum(_norm(level[STRESS]), _norm(first[STRESS] + second[STRESS])) + TINY
+    settling = xp.minimum(_norm(bend[STRESS]) / stress, 1)
+    energies = np.arange(len(first)) >= HEAT.start
+    return bend * xp.maximum(unresolved, settling * energies) / 2
+
+
+def dying_flow(expected_work: Any, first: Any, level: Any) -> Any:
+    """A bound on the viscous flow that a step misses because it dies away early in the first half.
+
+    `expected_work` is that half's plastic work if the flow had kept its last rate, and `level` has
+    the readings at the step's start.
+    """
+    xp = namespace(first)
+    missed = xp.maximum(expected_work - _LOPSIDED * abs(first[WORK].sum()), 0) / 2
+    strain = missed / (_norm(level[STRESS]) + TINY)
+    stress = abs(first[STRESS]) * xp.minimum(strain / (_norm(first[STRAIN]) + TINY), 1)
+    strains = xp.minimum(strain, abs(first[STRAIN]))
+    work = xp.minimum(missed, _norm(level[STRESS]) * _norm(first[STRAIN]))
+    return xp.concatenate([strains, stress, work * xp.ones_like(first[HEAT.start :])])
+
+
+def _with_total(difference: Any) -> Any:
+    """The sizes of a difference of readings, of which no phase's work is less than their sum's."""
+    xp = namespace(difference)
+    work = xp.maximum(abs(difference[WORK]), abs(difference[WORK].sum()))
+    return xp.concatenate([abs(difference[: WORK.start]), work])
+
+
+def _norm(vector: Any) -> Any:
+    return (vector**2).sum() ** 0.5

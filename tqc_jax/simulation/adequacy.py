@@ -1,0 +1,137 @@
+"""Choosing the kinematics and the element from the solution, where the study leaves them open.
+
+A solve starts with the cheaper ones. If its solution shows that they are not accurate enough, it
+starts again with finite strain, or with the B-bar element.
+"""
+
+import sys
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from fem.grid import Each, Field
+from fem.problem import Parameters, Point
+from fem.step import Record
+from fem.tensors import MANDEL, product, trace
+from tqc_jax.study import Study
+from tqc_jax.study.load import FINITE_BY_DEFAULT_PAST
+
+# Results are to be within 1 % of finite strain's, and energy is to balance within 1 %.
+_MOST_SMALL_STRAIN_ERROR, _MOST_HOURGLASS_SHARE = 0.008, 0.007
+# The error of small strain is the change of volume, plus at most about the largest of these
+# multiples of the other measures of `_nonlinearity`. They cover particles, pores and laminates.
+_WEIGHTS = np.array([9, 1.3, 0.55])
+# A flow curve is flat, so under a prescribed stress those two errors grow by these multiples.
+_UNDER_STRESS = np.array([2, 30])
+# Small strain is checked again where the load turns at a strain this much larger than before.
+_NEW_PEAK = 1.02
+
+
+class Shortfall(NamedTuple):
+    """Why a solution needs other settings."""
+
+    cause: str
+    section: str  # of the study, with the key and the value that would serve
+    key: str
+    value: str
+
+    def is_open(self, study: Study) -> bool:
+        """Whether the study leaves that key to the solver."""
+        return not study.gives(self.section, self.key)
+
+    def mended(self, study: Study) -> Study:
+        return study.deciding(self.section, self.key, self.value)
+
+    def note(self, study: Study) -> str:
+        setting = f'{self.section}.{self.key} = "{self.value}"'
+        if self.is_open(study):
+            return f"solved with {setting}, as {self.cause}"
+        return f"{self.cause}: set {setting}"
+
+
+class Watch:
+    """Follows one solve, and collects the shortfalls of its kinematics and its element."""
+
+    def __init__(self, study: Study) -> None:
+        self._study, self._checked_strain = study, 0.0
+        self._turns = set(np.cumsum([leg.increments for leg in study.load.legs]).tolist())
+        self._stressed = any(any(step.stress_mpa.given.values()) for step in study.load.step)
+        self._found: dict[str, Shortfall] = {}
+
+    @property
+    def restart(self) -> Shortfall | None:
+        """A shortfall that the solver is free to mend."""
+        return next((own for own in self._found.values() if own.is_open(self._study)), None)
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        return tuple(own.note(self._study) for own in self._found.values())
+
+    def is_due(self, done: int) -> bool:
+        """Whether the point after so many increments is to be seen: it is where a leg ends."""
+        return done in self._turns
+
+    def see(self, parameters: Parameters, point: Point, record: Record, last: bool) -> None:
+        """Check a point, which may be the `last` one of the solve."""
+        strain = float(np.linalg.norm(record.mean.strain))
+        if self._study.element == "reduced":
+            self._check_element(record, parameters.grid.voxels)
+        if self._study.kinematics == "small" and (last or strain > self._checked_strain):
+            self._checked_strain = _NEW_PEAK * strain
+            self._check_kinematics(parameters, point, record)
+
+    def _check_element(self, record: Record, voxels: int) -> None:
+        work = _work_done(record, voxels)
+        if record.lost > _MOST_HOURGLASS_SHARE * work:
+            cause = f"the reduced element loses {100 * record.lost / work:.2g} % of the work"
+            self._found["element"] = Shortfall(cause, "solver", "element", "bbar")
+
+    def _check_kinematics(self, parameters: Parameters, point: Point, record: Record) -> None:
+        with jax.enable_x64(point.work.dtype == np.float64):
+            dilatation, *measures = np.asarray(_nonlinearity(parameters, point), float)
+        error = dilatation + (geometric := np.max(_WEIGHTS * measures))
+        if self._stressed:
+            plastic = min(record.work.sum() / _work_done(record, parameters.grid.voxels), 1)
+            error += plastic * _UNDER_STRESS @ (dilatation, geometric)
+        strain, cause = np.abs(record.mean.strain * MANDEL.max((1, 2))).max(), None
+        known = max(FINITE_BY_DEFAULT_PAST, abs(self._study.load.peak_strain))
+        if self._stressed and strain > _NEW_PEAK * known:
+            cause = f"the stress drives a strain of {strain:.2g}"
+        elif error > _MOST_SMALL_STRAIN_ERROR:
+            cause = "small strain may be more than 1 % off"
+        if cause:
+            self._found["kinematics"] = Shortfall(cause, "load", "kinematics", "finite")
+
+
+def _work_done(record: Record, voxels: int) -> float:
+    """A lower bound on the work done on the cell, per voxel volume."""
+    elastic = voxels * abs(record.mean.stress @ record.mean.strain) / 2
+    return max(float(record.work.sum()), float(elastic), sys.float_info.min)
+
+
+@jax.jit
+def _nonlinearity(parameters: Parameters, point: Point) -> Array:
+    """Four measures of what small-strain theory leaves out, each a mean weighted by the stress.
+
+    To second order, the logarithmic strain exceeds ε by ½·HᵀH − ε², and prescribing its mean Ē adds
+    ½·Ē². The measures are the change of volume; the work of the stress on that excess as a share of
+    its work on ε, summed with and without its sign; and the angle of rotation.
+    """
+
+    def terms(each: Each, gradient: Array, own: tuple, shared: tuple) -> tuple:
+        kinematics, mean = shared
+        H, σ = gradient.mean(0), kinematics.cauchy(*own).mean(0)
+        ε = (H + H.T) / 2
+        work = jnp.sum(σ * (product(H.T, H) / 2 - product(ε, ε) + product(mean, mean) / 2))
+        stress, strain, turn = (jnp.sqrt(jnp.sum(own**2)) for own in (σ, ε, (H - ε) / 2**0.5))
+        sums = [stress * jnp.abs(trace(ε)), work, jnp.abs(work), stress * turn]
+        weights = [stress, stress * strain, stress * strain, stress]
+        return None, None, (jnp.stack(sums), jnp.stack(weights))
+
+    field = Field(point.displacement, point.mean.gradient, parameters.phase >= 0)
+    own, shared = (point.state.stress, point.geometry), (parameters.kinematics, point.mean.gradient)
+    sums, weights = parameters.grid.forces(terms, field, own, shared)[3]
+    return jnp.abs(sums) / jnp.where(weights > 0, weights, 1)
