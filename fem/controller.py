@@ -12,14 +12,17 @@ import numpy as np
 from fem import step_error
 from fem.branching import either, namespace
 from fem.load import Increment, Outlook, StepControl
-from fem.step_error import HEAT, STRAIN, TINY, WORK, Scales
+from fem.step_error import STRESS, TINY, WORK, Scales
 
 # A checked step may have this share of the tolerance, before extrapolation removes most of it.
 _CHECKED_SHARE = 0.7
-# All unchecked steps of a branch may together have this share of it.
-_UNCHECKED_SHARE = 0.5
+# All unchecked steps of a branch may together have the whole tolerance. Any one of them may use up
+# this share of what is left of it, or else its share of the way that is left.
+_GREED = 0.3
+# An error that fades before the next reported result counts for less, by at most this power of e.
+_MOST_FADING = 8
 # However well the last check went, this share of a step's bend counts as its error.
-_LEAST_ERROR_PER_BEND = 0.03
+_LEAST_ERROR_PER_BEND, _MOST_ERROR_PER_BEND = 0.03, 1
 # A check holds for so many steps, or for this share of the branch.
 _CHECK_STEPS, _CHECK_LENGTH = 10, 1 / 8
 # From one step to the next, its length and its duration change by a factor in this range.
@@ -28,15 +31,16 @@ _SAFETY = 0.9
 # A viscous cell whose rate of loading changes by more than this factor starts anew.
 _SAME_RATE = 1.25
 # The largest prescribed strain in the first step after a turn, in which the cell often yields.
-_FIRST_STRAIN = 0.005
+_FIRST_STRAIN = 0.0025
 
 
 class History(NamedTuple):
     """What the controller keeps of the steps so far. Vectors are readings; see `step_error`."""
 
     level: Any
-    peak: Any
+    peak: Any  # of the reported results
     branch_work: Any  # the plastic work since the load last turned
+    spent: Any  # the estimated error that unchecked steps have made since then
     change: Any  # in the last step, or in its second half if it was checked
     size: Any  # of that step or half, as `Increment.size`
     time: Any
@@ -45,7 +49,7 @@ class History(NamedTuple):
     @classmethod
     def start(cls, phases: int, dtype: Any) -> "History":
         none, zero = np.zeros(WORK.start + phases, dtype), dtype.type(0)
-        return cls(none, none, zero, none, zero + 1, zero + np.inf, zero + 1)
+        return cls(none, none, zero, none, none, zero + 1, zero + np.inf, zero + 1)
 
 
 class Check(NamedTuple):
@@ -59,8 +63,8 @@ class Check(NamedTuple):
 
     @classmethod
     def none(cls, history: History) -> "Check":
-        zero = history.branch_work
-        return cls(history.level, zero + 1, zero + 1, zero, zero)
+        zero = 0 * history.branch_work
+        return cls(0 * history.level, 0 * history.level + 1, zero + 1, zero, zero)
 
 
 class Step(NamedTuple):
@@ -72,6 +76,7 @@ class Step(NamedTuple):
     history: History
     check: Check
     least_stress: Any  # below which a stress is round-off
+    stiffness: Any  # about the cell's least elastic modulus
 
     @property
     def continues(self) -> Any:
@@ -83,8 +88,19 @@ class Step(NamedTuple):
 
     def scales(self, change: Any) -> Scales:
         after = self.after(change, change, 1)
-        known = after.level, change, after.peak, after.branch_work, self.least_stress
-        return step_error.scales(self.control, self.outlook, self.increment, *known)
+        peak = namespace(change).maximum(after.peak, abs(after.level))
+        known = after.level, change, peak, after.branch_work, self.least_stress
+        onset = 1 - self.lasting(change, ahead=True)[STRESS.start]
+        return step_error.scales(self.control, self.outlook, self.increment, *known, onset)
+
+    def fading(self, change: Any, ahead: bool = False) -> Any:
+        level = self.history.level + change
+        return step_error.fading(self.control, self.increment, level, change, self.stiffness, ahead)
+
+    def lasting(self, change: Any, ahead: bool = False) -> Any:
+        """The share of each of this step's errors that is left at the next reported result."""
+        xp, steps = namespace(change), self.outlook.unreported / self.increment.size
+        return xp.exp(-xp.minimum(self.fading(change, ahead) * steps, _MOST_FADING))
 
     def after(self, change: Any, last: Any, share: Any) -> History:
         """The history once the readings have changed so, and by `last` in the last `share`."""
@@ -92,8 +108,9 @@ class Step(NamedTuple):
         level = history.level + change
         return history._replace(
             level=level,
-            peak=xp.maximum(history.peak, abs(level)),
+            peak=xp.maximum(history.peak, abs(level) * (self.outlook.unreported == 0)),
             branch_work=history.branch_work * step.continues + change[WORK].sum(),
+            spent=history.spent * step.continues * xp.exp(-self.fading(change)),
             change=last,
             size=share * step.size,
             time=share * step.time,
@@ -110,19 +127,21 @@ class Verdict(NamedTuple):
 def trust(step: Step, whole: Any) -> Verdict:
     """Whether a step with this change of the readings can go without a check."""
     xp, history, check, size = namespace(whole), step.history, step.check, step.increment.size
-    allowed = _allowed_unchecked(step, whole)
     bend = abs(whole - history.change * size / history.size) * size / (size + history.size)
     # An error need not show as a bend: the end temperature, for one, is used for a whole step.
     error = xp.maximum(check.error_per_bend * bend, check.error * (size / check.size) ** 2)
     recent = (check.steps_since < _CHECK_STEPS) | (
         check.length_since < _CHECK_LENGTH * step.outlook.length
     )
-    excess = (error / allowed).max()
+    after, lasting = step.after(whole, whole, 1), step.lasting(whole)
+    way = xp.maximum(size / (size + step.outlook.ahead), _GREED)
+    budget = step.control.tolerance * step.scales(whole).branch
+    small = (error * lasting <= way * (budget - after.spent * lasting)).all()
     since = {"steps_since": check.steps_since + 1, "length_since": check.length_since + size}
     return Verdict(
-        step.continues & recent & (excess <= 1),
-        xp.ones_like(excess) * 2,
-        step.after(whole, whole, 1),
+        step.continues & recent & small,
+        2 + 0 * size,
+        after._replace(spent=after.spent + error),
         check._replace(**since),
     )
 
@@ -137,7 +156,9 @@ def judge(step: Step, whole: Any, first: Any, second: Any) -> Verdict:
     scales = step.scales(change)
     allowed = xp.maximum(
         _CHECKED_SHARE * control.tolerance * scales.branch, control.noise * scales.peak
-    )
+    ) / step.lasting(change, ahead=True)
+    # Errors that fade within a step do not add up.
+    allowed = allowed * (1 + xp.minimum(step.fading(change), 1))
     seen = step_error.doubling(whole, first, second)
     unseen = step_error.unseen(first, second, history.level + change)
     power = history.change[WORK].sum() / (history.time + TINY)
@@ -150,10 +171,10 @@ def judge(step: Step, whole: Any, first: Any, second: Any) -> Verdict:
     # With few distinct lengths, a slight change of a parameter leaves the steps as they are.
     factor = 2 ** (xp.floor(2 * xp.log2(factor)) / 2)
 
-    budget, noise = _allowed_unchecked(step, change), control.noise * scales.peak / 10
     error, bend = 2 * xp.maximum(seen, unseen), 2 * abs(first - second)
-    ratio = ((error + noise) / budget).max() / ((bend + noise) / budget).max()
-    check = Check(2 * seen, xp.maximum(ratio, _LEAST_ERROR_PER_BEND), size, 0 * size, 0 * size)
+    noise = control.noise * scales.peak / 10
+    ratio = xp.clip((error + noise) / (bend + noise), _LEAST_ERROR_PER_BEND, _MOST_ERROR_PER_BEND)
+    check = Check(2 * seen, ratio, size, 0 * size, 0 * size)
     return Verdict(excess <= 1, factor, step.after(change, second, 0.5), check)
 
 
@@ -170,19 +191,3 @@ def longest(
     share = either(increment.continues, wanted / increment.size, opening)
     by_time = 2 * _GROWTH * history.time / xp.maximum(increment.time, TINY)
     return xp.minimum(xp.where(control.timed, xp.minimum(share, by_time), share), 1)
-
-
-def _allowed_unchecked(step: Step, change: Any) -> Any:
-    """The error that an unchecked step may have: its share of what its branch may.
-
-    Further flow makes the cell forget an error in stress. The same holds for the strain, unless a
-    stress is prescribed.
-    """
-    xp, control, scales = namespace(change), step.control, step.scales(change)
-    share = step.increment.size / step.outlook.length
-    kind = np.arange(len(change))
-    forgotten = (kind < HEAT.start) & ((kind >= STRAIN.stop) | ~control.stressed)
-    driven = abs(step.increment.driven @ change[STRAIN]).max() > 0
-    share = xp.where(forgotten & driven, share**0.5, share)
-    own = xp.maximum(share * scales.branch, abs(change) * scales.branch / scales.peak)
-    return _UNCHECKED_SHARE * control.tolerance * own + TINY

@@ -79,7 +79,7 @@ class Outlook(NamedTuple):
     strain: Any  # the increment's largest change of a prescribed strain
     ahead: Any  # the `Increment.size` of the rest of the branch
     length: Any  # and of all of it
-    unreported_s: Any  # the time from the increment's end to the next reported result
+    unreported: Any  # and of the way from the increment's end to the next reported result
 
 
 class StepControl(NamedTuple):
@@ -143,9 +143,9 @@ class Load(NamedTuple):
         sizes = np.split(increments.size, turns[1:-1])
         ahead = np.concatenate([own.sum() - own.cumsum() for own in sizes]).clip(0)
         length = np.array([own.sum() for own in sizes])[branch]
-        asked, clock = np.concatenate(reported), increments.time.cumsum()
-        unreported_s = clock[asked][asked.cumsum() - asked] - clock
-        outlooks = Outlook(np.concatenate(strains), ahead, length, unreported_s)
+        asked, way = np.concatenate(reported), increments.size.cumsum()
+        unreported = way[asked][asked.cumsum() - asked] - way
+        outlooks = Outlook(np.concatenate(strains), ahead, length, unreported)
         return cls(increments._replace(left=left), asked, outlooks)
 
     def controlled(

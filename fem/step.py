@@ -43,6 +43,7 @@ class Record(NamedTuple):
     hot_spot: Array | None  # the same sum if all voxels were about as warm as the warmest
     lost: Array  # the work of this increment that went into hourglass control
     least_stress: Array  # a mean stress below this is round-off
+    stiffness: Array  # about the least elastic modulus 2μ of the cell
     progress: Progress
 
     @property
@@ -57,7 +58,7 @@ class Record(NamedTuple):
         mean = Mean._make(np.zeros(shape, dtype) for shape in (6, 6, (3, 3)))
         work, heat = np.zeros(len(parameters.laws.group), dtype), parameters.thermal and zero
         progress = Progress._make([count + Status.CONVERGED.value, zero, count, count, count])
-        return cls._make([mean, work, heat, heat, heat, zero, zero, progress])
+        return cls._make([mean, work, heat, heat, heat, zero, zero, zero, progress])
 
 
 class Outcome(NamedTuple):
@@ -103,7 +104,9 @@ def conclude(
     )
     trend, peaks = jax.lax.stop_gradient((_trend(point.trend, increment, x), peaks))
     fields = end.state, end.geometry, point.work + end.work, warmed, point.displacement + x.nodal
-    record = Record(mean, work, *sums, lost, goal.scale[0], outcome.progress)
+    solid = jnp.sum(parameters.phase >= 0, dtype=work.dtype) / parameters.grid.voxels
+    stiffness = jax.lax.stop_gradient(_elastic_moduli(parameters)[:, 3, 3].min()) * solid**3
+    record = Record(mean, work, *sums, lost, goal.scale[0], stiffness, outcome.progress)
     return Point(*fields, mean, trend, peaks), record
 
 

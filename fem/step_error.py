@@ -25,8 +25,9 @@ _SMALL_COMPONENT = 0.3
 _LEAST_WORK = 0.0002
 # This multiple of a solve's error in stress is the least scale of the heat of one step.
 _HEAT_NOISE = 0.02
-# Cooling shrinks an error in temperature before it is reported; by at most this power of e.
-_FORGOTTEN = 10
+_LASTING_RATE, _MOST_GAIN = 0.8, 4
+# A leg of prescribed stress starts from the stress reached, whose error its creep magnifies.
+_CREEP_SENSITIVITY = 5
 # Two halves whose flow differs by more than this factor do not resolve it.
 _LOPSIDED = 4
 
@@ -47,39 +48,62 @@ def scales(
     peak: Any,
     branch_work: Any,
     least_stress: Any,
+    onset: Any,
 ) -> Scales:
     """The scales after a step, given the readings' `level`, `change` and `peak` at its end, and the
     plastic work since the load last turned.
 
-    A prescribed strain keeps the cell flowing, so there half of the present rates is taken to last
+    A prescribed strain keeps the cell flowing, so there most of the present rates is taken to last
     until the load turns. Without that, the onset of flow would be resolved for its own sake.
+    `onset` nears 1 where many elastic strains are still to go before the next reported result. The
+    rates of work and heat are then taken as those of full flow.
     """
     xp = namespace(change)
     stress, work = xp.maximum(peak[STRESS].max(), least_stress), change[WORK].sum()
     driven = _norm(step.driven @ change[STRAIN])
     driven_share = xp.minimum(_norm(level[STRESS]) * driven / (abs(work) + TINY), 1)
-    steps_ahead = driven_share * outlook.ahead / step.size / 2
+    steps_ahead = driven_share * _LASTING_RATE * outlook.ahead / step.size
+    # By this factor the present flow falls short of full flow.
+    gain = xp.clip(onset**4 * _norm(level[STRESS]) * driven / (abs(work) + TINY), 1, _MOST_GAIN)
     cooling = control.loss_rate * step.time
     least_work = _LEAST_WORK * stress * peak[STRAIN].max() + TINY
 
-    strain = xp.maximum(peak[STRAIN], _SMALL_COMPONENT * peak[STRAIN].max()) + TINY
+    strain = xp.maximum(peak[STRAIN], abs(level[STRAIN] + steps_ahead * change[STRAIN]))
+    strain = xp.maximum(strain, _SMALL_COMPONENT * strain.max()) + TINY
     stresses = xp.maximum(peak[STRESS], _SMALL_COMPONENT * stress) + TINY
-    heat = abs(level[HEAT] + change[HEAT] * steps_ahead / (1 + steps_ahead * cooling))
+    heat = abs(level[HEAT] + gain * change[HEAT] * steps_ahead / (1 + steps_ahead * cooling))
     least_heat = least_work / (1 + cooling * outlook.length / step.size)
     # Under strong cooling the temperature shows a rate, whose round-off grows as steps shorten.
     least_heat = xp.maximum(least_heat, _HEAT_NOISE * control.noise * stress / (1 + cooling))
-    forgotten = xp.exp(xp.minimum(control.loss_rate * outlook.unreported_s, _FORGOTTEN))
-    heat = xp.maximum(xp.maximum(heat, peak[HEAT]), least_heat) * forgotten
-    total = xp.maximum(abs(level[WORK].sum() + steps_ahead * work), least_work)
-    own = xp.maximum(abs(branch_work + steps_ahead * work), total / control.branches)
+    heat = xp.maximum(xp.maximum(heat, peak[HEAT]), least_heat)
+    total = xp.maximum(abs(level[WORK].sum() + steps_ahead * gain * work), least_work)
+    own = xp.maximum(abs(branch_work + steps_ahead * gain * work), total / control.branches)
     # Ratcheting adds up the errors in strain. Once extrapolated they go with the estimate's 3/2
     # power.
     ratcheting = xp.where(control.stressed, xp.maximum(control.branches / 2, 1) ** (2 / 3), 1)
+    own_stresses = stresses / xp.where(control.stressed, _CREEP_SENSITIVITY, 1)
     phases = xp.ones_like(change[WORK])
     return Scales(
         xp.concatenate([strain, stresses, heat, total * phases]),
-        xp.concatenate([strain / ratcheting, stresses, heat, xp.maximum(own, least_work) * phases]),
+        xp.concatenate([strain / ratcheting, own_stresses, heat, xp.maximum(own, least_work) * phases]),
     )
+
+
+def fading(
+    control: StepControl, step: Increment, level: Any, change: Any, stiffness: Any, ahead: bool
+) -> Any:
+    """For each reading, the exponent by which an earlier error decays in a step like this one.
+
+    Cooling wipes out an error in temperature. Flow under a prescribed strain wipes out one in
+    stress, at least as fast as in Maxwell's fluid: by the plastic strain over the elastic one.
+    Looking `ahead`, all prescribed strain counts: what does not flow raises the stress's peak.
+    """
+    xp, stress = namespace(change), _norm(level[STRESS]) + TINY
+    flow = _norm(step.driven @ change[STRAIN])
+    flow = flow if ahead else xp.minimum(abs(change[WORK].sum()) / stress, flow)
+    kind = np.arange(len(change))
+    is_stress, is_heat = ((kind >= own.start) & (kind < own.stop) for own in (STRESS, HEAT))
+    return is_stress * (flow * stiffness / stress) + is_heat * (control.loss_rate * step.time)
 
 
 def doubling(whole: Any, first: Any, second: Any) -> Any:
@@ -101,7 +125,7 @@ def unseen(first: Any, second: Any, level: Any) -> Any:
     stress = xp.maximum(_norm(level[STRESS]), _norm(first[STRESS] + second[STRESS])) + TINY
     settling = xp.minimum(_norm(bend[STRESS]) / stress, 1)
     energies = np.arange(len(first)) >= HEAT.start
-    return bend * xp.maximum(unresolved, settling * energies) / 2
+    return bend * xp.maximum(unresolved, settling * energies) / 4
 
 
 def dying_flow(expected_work: Any, first: Any, level: Any) -> Any:

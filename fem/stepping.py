@@ -26,6 +26,8 @@ MAX_ATTEMPTS = 2000  # in one increment
 _SHORTEST_STEP = 2.0**-14
 # The path's first step is its own peak, so its relative error need not fall with its length.
 _SHORTEST_START = 2.0**-9
+# A controlled step that would take this share of the rest of its increment takes all of it.
+_STRETCHED = 0.8
 # The guess for each half of a step adds this multiple of the last change of the solution's rate.
 # The first puts the whole step's rate back by a quarter of it; the second makes up the whole step.
 _FIRST_HALF, _SECOND_HALF = -0.25, -2.0
@@ -102,14 +104,12 @@ def attempt(stepper: Stepper, load: Load, walker: Walker) -> Walker:
     at, xp = walker.position, namespace(walker.position.done)
     increment, outlook = load.at(at.increment)
     rest = 1 - at.done
-    share = xp.where(at.wanted > 0.999 * rest, rest, at.wanted)
+    share = xp.where(at.wanted > (_STRETCHED if load.control else 0.999) * rest, rest, at.wanted)
     if load.control:
         share = xp.where(share < rest, xp.minimum(share, rest / 2), rest)
     step = increment.piece(at.done, share)
-    outlook = outlook._replace(
-        ahead=outlook.ahead + (rest - share) * increment.size,
-        unreported_s=outlook.unreported_s + (rest - share) * increment.time,
-    )
+    left = (rest - share) * increment.size
+    outlook = outlook._replace(ahead=outlook.ahead + left, unreported=outlook.unreported + left)
 
     trial = _solve(stepper, walker, step, _reviewer(stepper, load, walker, step, outlook))
     (whole, first, second), verdict = trial.records, trial.verdict
@@ -170,8 +170,9 @@ def _reviewer(
 
     def review(stage: Any, records: tuple[Record, ...]) -> Verdict:
         whole, first, second = records
-        least_stress = _constant(stepper.value(whole).least_stress)
-        tried = controller.Step(control, outlook, step, history, check, least_stress)
+        own = stepper.value(whole)
+        cell = _constant(own.least_stress), _constant(own.stiffness)
+        tried = controller.Step(control, outlook, step, history, check, *cell)
         at_once = change(whole, walker.record)
         return when(
             stage == 0,

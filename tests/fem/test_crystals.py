@@ -115,8 +115,8 @@ def test_lattices_mix_with_von_mises_and_pores(external_work_j):
     result = solve(cell, study, fields=True, energy=True)
     assert (result.phase_work_j[-1, :3] > 0).all() and result.phase_work_j[-1, 3] == 0
     internal = result.plastic_work_j[-1] + result.elastic_energy_j[-1]
-    # The rest goes into hourglass control, which does most where each voxel is a grain.
-    assert 0.98 < internal / external_work_j(result) < 1
+    assert internal == pytest.approx(external_work_j(result), rel=0.01)
+    assert 'solved with solver.element = "bbar"' in result.notes[0]
     assert result.grain_work_j.sum() == pytest.approx(result.phase_work_j[-1, :2].sum(), rel=1e-5)
     np.testing.assert_array_equal(result.fields["total_slip"] > 0, phase < 2)
     np.testing.assert_array_equal(result.fields["grain"] >= 0, phase < 2)

@@ -9,7 +9,6 @@ import tqc_jax
 PROMISE = 0.005
 VOXEL = np.zeros((1, 1, 1), np.uint8)
 BALL = (np.linalg.norm(np.indices((5, 4, 3)).T - [2, 1.5, 1], axis=-1) < 1.6).T.astype(np.uint8)
-CURVES = ("strain_tensor", "stress_tensor_mpa", "plastic_work_j", "temperature_rise_k")
 STEEL = {
     "name": "steel",
     "youngs_modulus_mpa": 2e5,
@@ -100,9 +99,20 @@ def integrated_bar(phase, steps, loss_time_s):
     return np.transpose(rows[1:])[:4]
 
 
-def error(found, right):
-    """The largest difference as a share of the peak. Below 1e-9, a peak is round-off."""
-    return np.abs(found - right).max() / max(np.abs(right).max(), 1e-9)
+def errors(found, right):
+    """The largest difference in strain, stress, work per volume and rise, as shares of the peaks.
+
+    As the manual says, the least peaks that count are 1/5000 of stress times strain, and 0.1 mK.
+    """
+    peaks = [np.abs(own).max() for own in right]
+    peaks[2:] = max(peaks[2], peaks[0] * peaks[1] / 5000), max(peaks[3], 1e-4)
+    return [np.abs(a - b).max() / peak for a, b, peak in zip(found, right, peaks, strict=True)]
+
+
+def curves(result, every=1):
+    work = 1e3 * result.plastic_work_j / np.prod(result.size_mm)
+    own = result.strain_tensor, result.stress_tensor_mpa, work, result.temperature_rise_k
+    return [curve[every - 1 :: every] for curve in own]
 
 
 def voxel_errors(seed):
@@ -113,8 +123,7 @@ def voxel_errors(seed):
         steps = random_steps(rng, phase["hardening"]["yield_mpa"])
         right = integrated_bar(phase, steps, loss_time_s)
     found = tqc_jax.solve(VOXEL, study_of([phase], steps, loss_time_s))
-    ours = found.strain, found.stress_mpa, 1e3 * found.plastic_work_j, found.temperature_rise_k
-    return list(map(error, ours, right)), found
+    return errors([found.strain, found.stress_mpa, *curves(found)[2:]], right), found
 
 
 def recut_errors(image, study, parts=7):
@@ -122,8 +131,7 @@ def recut_errors(image, study, parts=7):
     steps = [leg.step.model_dump() | {"increments": parts * leg.increments} for leg in study.load.legs]
     finer = study.replace(load={"step": steps, "cycles": 1}, solver={"step_tolerance": 1.5e-4})
     found, right = tqc_jax.solve(image, study), tqc_jax.solve(image, finer)
-    pairs = [(getattr(found, key), getattr(right, key)[parts - 1 :: parts]) for key in CURVES]
-    return [error(*pair) for pair in pairs], found
+    return errors(curves(found), curves(right, parts)), found
 
 
 def cell_errors(seed, rate="johnson-cook"):

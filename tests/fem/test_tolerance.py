@@ -6,7 +6,9 @@ from scipy.ndimage import gaussian_filter
 
 import tqc_jax
 
-PAPER = tqc_jax.load_study("paper").replace(heat={"tqc_slope": 0.0}, solver={"tolerance": 1e-4})
+PAPER = tqc_jax.load_study("paper").replace(
+    load={"kinematics": "small"}, heat={"tqc_slope": 0.0}, solver={"tolerance": 1e-4}
+)
 SOFT, PORES = PAPER.phase[0], {"name": "pores", "void": True}
 CYCLE = {"strain": [0.005, -0.005, 0.005], "increments": 10}
 

@@ -27,8 +27,8 @@ from tqc_jax.study.load import MAX_FINITE_STRAIN, MAX_SMALL_STRAIN
 STRAIN_LIMITS = {"small": MAX_SMALL_STRAIN, "finite": MAX_FINITE_STRAIN}
 # A voxel that heat has left with less than this share of its strength is in a runaway band.
 RUNAWAY = 0.05
-# A pore's walls may pass through each other by this share of its first volume.
-_MOST_OVERLAP = 0.1
+# A pore's walls may pass through each other by these shares of its first volume and of the cell's.
+_MOST_OVERLAP, _MOST_OVERLAP_OF_CELL = 0.12, 0.003
 
 
 class Limit(enum.IntEnum):
@@ -64,8 +64,7 @@ class Limits:
                 strain = xp.asarray(point.mean.strain) * MANDEL.max((1, 2))
                 found[Limit.STRAIN] = abs(strain).max() > self._most_strain
             if self._pores is not None:
-                left = _least_pore_volume(parameters, point, self._pores)
-                found[Limit.CLOSED_PORE] = xp.asarray(left) < -_MOST_OVERLAP
+                found[Limit.CLOSED_PORE] = _has_closed_pore(parameters, point, self._pores)
             if self._softens:
                 found[Limit.RUNAWAY_HEAT] = xp.asarray(strength_left(parameters, point)) < RUNAWAY
         return xp.select([*map(xp.asarray, found.values())], [key.value for key in found])
@@ -98,8 +97,8 @@ def volumes(parameters: Parameters, point: Point, voxels: Array) -> tuple[Array,
 
 
 @jax.jit
-def _least_pore_volume(parameters: Parameters, point: Point, pores: Array) -> Array:
-    """The least share of its volume that any pore has kept. `pores` numbers them, voxel by voxel.
+def _has_closed_pore(parameters: Parameters, point: Point, pores: Array) -> Array:
+    """Whether some pore has lost more than its volume. `pores` numbers them, voxel by voxel.
 
     The nodes inside a pore may be anywhere: its voxels' volumes add up to what its walls enclose.
     """
@@ -108,4 +107,5 @@ def _least_pore_volume(parameters: Parameters, point: Point, pores: Array) -> Ar
         jax.ops.segment_sum(own, pores.ravel(), pores.size)
         for own in (volume, jnp.ones_like(volume))
     )
-    return jnp.min(jnp.where(first > 0, now / first, 1))
+    overlap = jnp.minimum(_MOST_OVERLAP * first, _MOST_OVERLAP_OF_CELL * parameters.grid.voxels)
+    return (now < -overlap).any()

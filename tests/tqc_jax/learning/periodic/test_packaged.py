@@ -40,8 +40,9 @@ def test_it_has_its_published_error_on_the_published_test_split(surrogate, publi
 
 def test_it_is_small_and_is_of_the_packaged_study(surrogate):
     assert sum(path.stat().st_size for path in PACKAGED_RUN.rglob("*")) < 2e6
+    solved = PAPER.replace(load={"kinematics": "small"})
     for section in ("phase", "load", "heat"):
-        assert surrogate.study.to_stored()[section] == PAPER.to_stored()[section]
+        assert surrogate.study.to_stored()[section] == solved.to_stored()[section]
 
 
 def test_shifts_symmetries_and_tiling_change_nothing(surrogate, rve, equivalents):

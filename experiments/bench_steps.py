@@ -1,0 +1,69 @@
+"""Step control on one core: its cost where fixed steps were right, and its gain where they were not."""
+
+from pathlib import Path
+
+import numpy as np
+from timing import SEED, row, timed, use_cores
+
+import tqc_jax
+from tqc_jax import Solution, Study
+
+CASES = Path(__file__).parents[1] / "tests" / "physics-cases"
+CURVES = ("strain_tensor", "stress_tensor_mpa", "plastic_work_j", "temperature_rise_k")
+MOST_INCREMENTS = 100_000
+
+
+def error(found: Solution, right: Solution) -> float:
+    """The largest error of any curve, as a share of its peak, where `right` has its results."""
+    every = len(found.strain) // len(right.strain)
+    pairs = [(getattr(found, key)[every - 1 :: every], getattr(right, key)) for key in CURVES]
+    return max(np.abs(own - exact).max() / np.abs(exact).max() for own, exact in pairs)
+
+
+def uniform(study: Study, parts: int) -> Study:
+    """The study with each increment cut into equal, fixed steps."""
+    legs = study.load.legs[: len(study.load.legs) // study.load.cycles]
+    steps = [
+        leg.step.model_dump() | {"increments": parts * leg.increments, "duration_s": leg.duration_s}
+        for leg in legs
+    ]
+    return study.replace(load={"step": steps}, solver={"steps": "fixed"})
+
+
+def converged(image: object, study: Study) -> Solution:
+    return tqc_jax.solve(image, study.replace(solver={"step_tolerance": 1e-4}))  # type: ignore[arg-type]
+
+
+def overhead() -> None:
+    row("Study", "Fixed", "Its error", "Controlled", "Its error", "Cost", heading=True)
+    for name in ("dual-phase", "copper"):
+        study = tqc_jax.load_study(name)
+        image = tqc_jax.generate(study, SEED)
+        right = converged(image, study)
+        runs = [timed(image, study.replace(solver={"steps": s})) for s in ("fixed", "controlled")]
+        cells = [(f"{seconds:.2f} s", f"{error(result, right):.2%}") for seconds, result in runs]
+        row(name, *cells[0], *cells[1], f"{runs[1][0] / runs[0][0]:.2f}×")
+
+
+def gain() -> None:
+    """Uniform steps are doubled until they are as accurate, or too many to be allowed."""
+    row("Case", "Controlled", "Its error", "Uniform steps", "Time", "Error", "Gain", heading=True)
+    for case in sorted(CASES.glob("time-*")):
+        image, study = case / "image.npy", tqc_jax.load_study(case / "study.toml")
+        right, (seconds, result) = converged(image, study), timed(image, study)
+        goal, parts = error(result, right), 1
+        while True:
+            fixed = uniform(study, parts)
+            left = error(tqc_jax.solve(image, fixed), right)
+            if left <= goal or 2 * fixed.load.count > MOST_INCREMENTS:
+                break
+            parts = min(max(int(parts * left / goal), parts + 1), 2 * parts)
+        theirs = timed(image, fixed, repeats=1)[0]
+        ours = f"{seconds:.2f} s", f"{goal:.2%}"
+        row(case.name, *ours, fixed.load.count, f"{theirs:.1f} s", f"{left:.2%}", f"{theirs / seconds:.0f}×")
+
+
+if __name__ == "__main__":
+    use_cores(1)
+    overhead()
+    gain()
