@@ -60,7 +60,14 @@ def gain() -> None:
             parts = min(max(int(parts * left / goal), parts + 1), 2 * parts)
         theirs = timed(image, fixed, repeats=1)[0]
         ours = f"{seconds:.2f} s", f"{goal:.2%}"
-        row(case.name, *ours, fixed.load.count, f"{theirs:.1f} s", f"{left:.2%}", f"{theirs / seconds:.0f}×")
+        row(
+            case.name,
+            *ours,
+            fixed.load.count,
+            f"{theirs:.1f} s",
+            f"{left:.2%}",
+            f"{theirs / seconds:.0f}×",
+        )
 
 
 if __name__ == "__main__":

@@ -26,6 +26,7 @@ _REDUCTION, _RANGE = 10, (1e-8, 1e-2)
 # An inner solve aims no lower than this: the two tangents may differ by as much.
 _INNER_REDUCTION = 0.01
 _ROUGH_REDUCTION = 0.1
+_ROUND_OFF_MARGIN = 10
 _DIRECTIONS_KEPT, _MAX_DIRECTIONS = 3, 100
 
 
@@ -141,6 +142,16 @@ def _solve_uniform(tangent: Callable, free: Array, right: Vector) -> tuple[Vecto
     return Vector(still, m), product(m, stresses)
 
 
+def _round_off(forces: Vector) -> Array:
+    """A bound on the share of some forces, of about unit size, that no displacement can balance.
+
+    Nodal forces add up to zero, so their sum shows their round-off. Where large terms cancel,
+    there is nothing else. In a cell with pores, a solver that chases that part diverges.
+    """
+    square = sum(jnp.sum(own**2) for own in forces) + jnp.finfo(forces.mean.dtype).tiny
+    return _ROUND_OFF_MARGIN * jnp.sqrt(jnp.sum(forces.nodal.sum((1, 2, 3)) ** 2) / square)
+
+
 class _Direction(NamedTuple):
     x: Any
     image: Residual  # of K·x
@@ -154,7 +165,10 @@ def _conjugate_residuals(apply: Callable, system: System, right: Any, reduction:
     # The right side may be of any size, such as joules in a cell of microns.
     unit = jnp.max(jnp.stack([jnp.abs(own).max() for own in jax.tree.leaves(right)]))
     start = Residual.of(system, times(-1 / jnp.where(unit > 0, unit, 1), right))
-    enough = reduction**2 * start.energy
+    noise = _round_off(start.value)
+    enough, bearable = (
+        jnp.maximum(own, noise) ** 2 * start.energy for own in (reduction, _RANGE[1])
+    )
 
     def removed(own: _Direction, along: _Direction) -> _Direction:
         overlap = system.dot(own.image.value, along.image.preconditioned)
@@ -179,4 +193,4 @@ def _conjugate_residuals(apply: Callable, system: System, right: Any, reduction:
     first = _Direction(jax.tree.map(jnp.zeros_like, right), start)
     none = [jax.tree.map(jnp.zeros_like, first)] * _DIRECTIONS_KEPT
     end = lax.while_loop(unfinished, iterate, (first, none, jnp.int32(0)))[0]
-    return times(jnp.where(end.image.energy <= _RANGE[1] ** 2 * start.energy, unit, jnp.nan), end.x)
+    return times(jnp.where(end.image.energy <= bearable, unit, jnp.nan), end.x)

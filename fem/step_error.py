@@ -85,7 +85,9 @@ def scales(
     phases = xp.ones_like(change[WORK])
     return Scales(
         xp.concatenate([strain, stresses, heat, total * phases]),
-        xp.concatenate([strain / ratcheting, own_stresses, heat, xp.maximum(own, least_work) * phases]),
+        xp.concatenate(
+            [strain / ratcheting, own_stresses, heat, xp.maximum(own, least_work) * phases]
+        ),
     )
 
 

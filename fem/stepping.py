@@ -84,10 +84,11 @@ class _Trial(NamedTuple):
 def begin(load: Load, point: Any, record: Record, dtype: Any) -> Walker:
     """The walker at the start of a path, given a `record` of zeros."""
     zero, count = np.dtype(dtype).type(0), np.int32(0)
+    zero = zero * load.increments.size[0].astype(dtype)  # It is traced if the load is.
     position = Position(count, zero, zero + 1, count, count, count + Status.RUNNING.value)
     history = check = None
     if load.control:
-        history = History.start(record.work.shape[-1], zero.dtype)
+        history = History.start(record.work.shape[-1], np.dtype(dtype))
         check = Check.none(history)
         first = controller.longest(load.control, *load.at(count)[::-1], history, zero + 1)
         position = position._replace(wanted=first)

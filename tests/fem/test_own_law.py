@@ -27,10 +27,12 @@ def test_both_engines_solve_with_it(page, assert_same):
 def test_it_flows_and_heats_as_its_closed_form(page):
     study = page["study"]
     study = study.replace(soft={"law": study.phase[0].law._replace(activation_k=0)})
-    result = solve(0 * page["image"], study.replace(load={"increments": 90}))
+    result = solve(
+        0 * page["image"], study.replace(load={"increments": 3}, solver={"steps": "controlled"})
+    )
     steady = 3 * 3000 / 2.7 * 2.0 * 0.001
     expected = steady * -np.expm1(-3000 * result.strain / steady)
-    np.testing.assert_allclose(result.stress_mpa, expected, atol=0.01 * steady)
+    np.testing.assert_allclose(result.stress_mpa, expected, atol=0.005 * expected.max())
     heat_j = 2500 * 500 * np.prod(result.size_mm) * 1e-9 * result.temperature_rise_k[-1]
     assert heat_j == pytest.approx(result.plastic_work_j[-1], rel=1e-4)
 

@@ -5,6 +5,8 @@ import pytest
 from scipy.integrate import solve_ivp
 
 import tqc_jax
+from tqc_jax.images import to_cell
+from tqc_jax.simulation.solving import solve_many
 
 PROMISE = 0.005
 VOXEL = np.zeros((1, 1, 1), np.uint8)
@@ -30,7 +32,11 @@ def random_phase(rng, rate="perzyna"):
         "perzyna": {"viscous_mpa": spread(rng, 10, 3000), "exponent": spread(rng, 1, 8)},
         "johnson-cook": {"c": spread(rng, 0.005, 0.1), "reference_per_s": spread(rng, 1e-5, 1)},
     }
-    voce = {"yield_mpa": strength, "q_mpa": spread(rng, 0.3, 2) * strength, "b": spread(rng, 20, 200)}
+    voce = {
+        "yield_mpa": strength,
+        "q_mpa": spread(rng, 0.3, 2) * strength,
+        "b": spread(rng, 20, 200),
+    }
     return STEEL | {
         "hardening": {"law": "voce"} | voce,
         "backstress": [[spread(rng, 0.1, 1) * strength * recovery, recovery]],
@@ -44,7 +50,10 @@ def random_steps(rng, strength, components=("xx",)):
     """Ramps and holds of strain or stress, each of which lasts from 1 µs to a day."""
     steps, last = [], None
     for _ in range(rng.integers(2, 6)):
-        kind, ij = rng.choice(["strain", "stress", "hold"], p=[0.5, 0.2, 0.3]), rng.choice(components)
+        kind, ij = (
+            rng.choice(["strain", "stress", "hold"], p=[0.5, 0.2, 0.3]),
+            rng.choice(components),
+        )
         shear = 3**0.5 if ij[0] != ij[1] else 1
         if kind == "stress":
             last = {"stress_mpa": {ij: rng.uniform(-1.1, 1.1) * strength / shear}}
@@ -91,7 +100,15 @@ def integrated_bar(phase, steps, loss_time_s):
         tolerances = {"rtol": 1e-7, "atol": [1e-10, 1e-6, 1e-9, 1e-9, 1e-10, 1e-6]}
         with np.errstate(all="ignore"):
             found = solve_ivp(
-                rates, (0, duration), state, "BDF", times, False, runs_away, args=control, **tolerances
+                rates,
+                (0, duration),
+                state,
+                "BDF",
+                times,
+                False,
+                runs_away,
+                args=control,
+                **tolerances,
             )
         if found.status:
             return None
@@ -128,7 +145,9 @@ def voxel_errors(seed):
 
 def recut_errors(image, study, parts=7):
     """Against the same path in more increments, with a tolerance that is 20 times tighter."""
-    steps = [leg.step.model_dump() | {"increments": parts * leg.increments} for leg in study.load.legs]
+    steps = [
+        leg.step.model_dump() | {"increments": parts * leg.increments} for leg in study.load.legs
+    ]
     finer = study.replace(load={"step": steps, "cycles": 1}, solver={"step_tolerance": 1.5e-4})
     found, right = tqc_jax.solve(image, study), tqc_jax.solve(image, finer)
     return errors(curves(found), curves(right, parts)), found
@@ -151,3 +170,55 @@ def test_a_voxel_follows_scipy_on_a_random_path(seed):
 @pytest.mark.parametrize("seed", range(4))
 def test_a_cell_does_not_depend_on_how_its_path_is_cut(seed):
     assert max(cell_errors(seed)[0]) < PROMISE
+
+
+def ramp(strain, duration_s, increments=20):
+    return {"strain": strain, "duration_s": duration_s, "increments": increments}
+
+
+def test_a_brief_hold_before_a_long_one_changes_nothing(steel, image):
+    def held(*durations_s):
+        steps = [ramp({"xx": -0.1}, duration_s) for duration_s in (1e-4, *durations_s)]
+        study = steel.replace(load={"step": steps}, microstructure={"voxel_size_mm": 0.1})
+        return tqc_jax.solve(image(), study)
+
+    twice, once = held(1e-3, 100), held(100)
+    assert twice.stress_mpa[-1] == pytest.approx(once.stress_mpa[-1], rel=PROMISE)
+    assert twice.temperature_rise_k[-1] == pytest.approx(once.temperature_rise_k[-1], rel=PROMISE)
+
+
+def test_nothing_happens_in_a_rest_after_unloading(paper, image):
+    steps = [ramp({"xx": 0.02}, 1e-4), {"duration_s": 1e-4}, {"duration_s": 100}]
+    study = paper.replace(load={"step": steps}, solver={"steps": "controlled"})
+    result = tqc_jax.solve(0 * image(), study)
+    np.testing.assert_allclose(result.strain[-7:], result.strain[-7], rtol=1e-5)
+    np.testing.assert_allclose(result.plastic_work_j[-7:], result.plastic_work_j[19], rtol=1e-6)
+
+
+def test_elastic_cycles_leave_the_mean_temperature():
+    phase = random_phase(np.random.default_rng(0)) | {"thermal_expansion_per_k": 12e-6}
+    phase["hardening"] |= {"yield_mpa": 1000}
+    cycle = [{"stress_mpa": {"xx": σ}, "duration_s": 1 / 60, "increments": 5} for σ in (300, -300)]
+    rise = tqc_jax.solve(VOXEL, study_of([phase], 40 * cycle, 5)).temperature_rise_k
+    exact = integrated_bar(phase, 40 * cycle, 5)[3]
+    assert abs(rise[-10:].mean() - exact[-10:].mean()) < 1e-4
+
+
+def test_the_yield_of_a_johnson_cook_phase_and_a_turn_into_shear_are_resolved(steel, image):
+    steps = [ramp({"xx": 0.01}, 1e-5, 5), ramp({"xx": 0.01, "xy": 0.01}, 1e-5, 5)]
+    study = steel.replace(load={"step": steps, "kinematics": "finite"})
+    fine = [step | {"increments": 1000} for step in steps]
+    fixed = {"steps": "fixed", "tolerance": 1e-3}
+    right = tqc_jax.solve(image(), study.replace(load={"step": fine}, solver=fixed))
+    assert max(errors(curves(tqc_jax.solve(image(), study)), curves(right, 200))) < PROMISE
+
+
+def test_cells_of_a_batch_take_their_own_steps(paper, image):
+    study = paper.replace(load={"strain": [0.006, -0.003], "increments": 2})
+    study = study.replace(solver={"steps": "controlled"})
+    cells = [to_cell(image(seed, share), study) for seed, share in enumerate((0.1, 0.6))]
+    for cell, found in zip(
+        cells, solve_many(cells, study, "jax", [0.9] * 2, False, True), strict=True
+    ):
+        fine = study.replace(load={"increments": 100}, solver={"steps": "fixed"})
+        assert max(errors(curves(found), curves(tqc_jax.solve(cell, fine), 50))) < PROMISE

@@ -86,7 +86,8 @@ def surfaces(
             (initial, _proof_stress(setting, unit, strain, initial) if used > 0 else np.nan)
         )
     initial_mpa, offset_mpa = (
-        np.vstack([own, -own] if mirrored else own) + 0.0 for own in np.transpose(found)[..., None] * units
+        np.vstack([own, -own] if mirrored else own) + 0.0
+        for own in np.transpose(found)[..., None] * units
     )
     return YieldSurface(plane, initial_mpa, offset_mpa)
 

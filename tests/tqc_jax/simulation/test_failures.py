@@ -84,15 +84,21 @@ def test_an_inverted_element_ends_the_solve(image):
 def test_pores_that_have_closed_end_the_solve(image):
     pressed = [{"strain": dict.fromkeys(["xx", "yy", "zz"], -0.2)}]
     message, partial = failure(image, POROUS.replace(load={"step": pressed}, heat={"tqc": 0.0}))
-    assert "pores have closed" in message
+    assert "a pore has closed" in message
     volume = np.linalg.det(partial.deformation_gradient[-1])
     assert volume == pytest.approx((image == 0).mean(), abs=0.025)
 
 
-def test_a_stress_that_drives_a_large_strain_asks_for_finite_strain(image):
-    for stress, large in ((110, False), (140, True)):
-        result = solve(0 * image, PAPER.replace(load={"step": [{"stress_mpa": {"xx": stress}}]}))
-        assert ('kinematics = "finite"' in str(result)) == large
+def test_one_small_pore_is_seen_to_close():
+    cell = np.zeros((5, 4, 3), np.uint8)
+    cell[0, 0, 0] = 1
+    pressed = [{"strain": dict.fromkeys(["xx", "yy", "zz"], -0.06), "increments": 60}]
+    message, partial = failure(cell, POROUS.replace(load={"step": pressed}, heat={"tqc": 0.0}))
+    assert "a pore has closed" in message
+    # The solid is compressed by its pressure, and the rest of the lost volume was the pore's.
+    pressure, volume = -partial.stress_mpa[-1], np.linalg.det(partial.deformation_gradient[-1])
+    solid = 59 / 60 * np.exp(-pressure * volume / (205000 / 1.2) / (59 / 60))
+    assert volume - solid == pytest.approx(0, abs=0.2 / 60)
 
 
 def test_after_cutback_results_stand_at_the_requested_strains(image, stall):

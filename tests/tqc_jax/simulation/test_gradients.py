@@ -5,6 +5,9 @@ import numpy as np
 import pytest
 
 import tqc_jax
+from fem.implicit import _conjugate_residuals
+from fem.krylov import System
+from fem.problem import Vector
 from tqc_jax import InputError
 
 IMAGE = (np.random.default_rng(0).random((5, 4, 3)) < 0.2).astype(np.uint8)
@@ -58,6 +61,20 @@ def test_the_gradient_by_every_parameter_is_that_of_finite_differences(tqc, tmp_
     sizes = np.abs(list(found["elasticities"].values()))
     assert (np.diff(sizes) <= 0).all()
     assert "steel.tqc" in found["elasticities"]
+
+
+def test_an_adjoint_that_is_pure_round_off_stays_finite_in_a_cell_with_a_pore():
+    def springs(d):
+        """A ring of four nodes, and a fifth inside a pore."""
+        u = d.nodal[:, :4]
+        force = 2 * u - jax.numpy.roll(u, 1, 1) - jax.numpy.roll(u, -1, 1)
+        return Vector(d.nodal.at[:, :4].set(force).at[:, 4].set(0), d.mean)
+
+    noise = np.random.default_rng(0).normal(size=(3, 5, 1, 1)) * 1e-14
+    noise[:, 4] = 0
+    right = Vector(jax.numpy.asarray(noise), jax.numpy.zeros(6))
+    system = System(springs, lambda residual: residual, Vector.dot)
+    assert np.abs(_conjugate_residuals(springs, system, right, 1e-8).nodal).max() < 1e-12
 
 
 def test_forward_mode_under_vmap_gives_the_bar_its_closed_form_and_nan_past_its_limit_load():

@@ -15,9 +15,10 @@ from tqc_jax.search.calibration.estimation import Estimate
 from tqc_jax.search.calibration.experiment import Channel
 from tqc_jax.search.calibration.unknowns import Unknowns
 
-# The drifts that are considered: their variance over the white noise's, and so many lengths of
-# correlation from two readings to the whole record. No drift at all is as likely as all of them.
-_DRIFT_SHARES, _DRIFT_LENGTHS = 10.0 ** np.arange(-1.5, 4.1, 0.5), 9
+# The drifts that are considered: the variance of their steps over that of the white noise, and so
+# many lengths of correlation from two readings to the whole record, or more if that is short.
+_DRIFT_STEPS, _DRIFT_LENGTHS, _LONG_DRIFT = 10.0 ** np.arange(-3, 3.1, 0.4), 9, 600
+_NO_DRIFT_ODDS = 1 / 8
 _CONFIDENCE = 0.95
 
 
@@ -52,7 +53,7 @@ def covariance(
     kinds = [
         [r for r in records if r.channel.kind == kind] for kind in estimation.rmse(at.channels)
     ]
-    found = to_values @ sum(map(_from_noise, kinds)) @ to_values.T
+    found = sum(_from_noise(own, to_values) for own in kinds)
     found += _from_specimens(records, to_values, np.diag(found))
     if all(finer):
         pairs = zip(itertools.chain(*filter(None, finer)), at.channels, strict=True)
@@ -66,8 +67,8 @@ def covariance(
     return found + 1e18 * unknown @ unknown.T
 
 
-def _from_noise(records: list[_Record]) -> np.ndarray:
-    """JᵀΣJ for the records of one kind, whose noise Σ is white plus a first-order autoregression.
+def _from_noise(records: list[_Record], to_values: np.ndarray) -> np.ndarray:
+    """The covariance due to the records of one kind, whose noise is white plus a first-order autoregression.
 
     The fit absorbs much of a slow drift, so the misfits show less of it than there is. The
     restricted likelihood (Patterson & Thompson 1971) allows for that. A record holds few
@@ -81,10 +82,10 @@ def _from_noise(records: list[_Record]) -> np.ndarray:
     columns = np.column_stack([fitted, np.concatenate([own.misfit for own in records]), slopes])
     rank, freedom = fitted.shape[1], len(fitted) - fitted.shape[1]
     if freedom < 1:
-        return slopes.T @ slopes * len(fitted) * 1e6
+        return 1e6 * to_values @ slopes.T @ slopes @ to_values.T
     parts = np.split(columns, np.cumsum([len(own.misfit) for own in records])[:-1])
-    lengths = np.geomspace(2, max(2, *map(len, parts)), _DRIFT_LENGTHS)
-    drifts = list(itertools.product(_DRIFT_SHARES, np.exp(-1 / lengths)))
+    lengths = np.geomspace(2, max(_LONG_DRIFT, *map(len, parts)), _DRIFT_LENGTHS)
+    drifts = [(step / (1 - ρ**2), ρ) for step in _DRIFT_STEPS for ρ in np.exp(-1 / lengths)]
     weights, results = [], []
     for share, ρ in [(0.0, 0.0), *drifts]:
         terms = [_products(own[:, : rank + 1], own[:, rank + 1 :], share, ρ) for own in parts]
@@ -92,11 +93,25 @@ def _from_noise(records: list[_Record]) -> np.ndarray:
         # The last pivot is the generalised sum of squares, and the others are the fit's.
         pivots = np.diag(np.linalg.cholesky(gram + 1e-12 * np.eye(rank + 1))) ** 2
         surprise = log_determinant + np.log(pivots[:-1]).sum() + freedom * np.log(pivots[-1])
-        weights.append(-surprise / 2 + (0 if share else np.log(len(drifts))))
+        weights.append(-surprise / 2 + (0 if share else np.log(_NO_DRIFT_ODDS * len(drifts))))
         results.append(spread * pivots[-1] / max(freedom - 2, 1))
     # The misfits' mean square is 1, unless they are below the solver's own error, which is added.
     unseen = max(1 - np.mean(columns[:, rank] ** 2), 0)
-    return np.tensordot(special.softmax(weights), results, 1) + unseen * slopes.T @ slopes
+    each = to_values @ (np.array(results) + unseen * slopes.T @ slopes) @ to_values.T
+    return _mixed(special.softmax(weights), each)
+
+
+def _mixed(weights: np.ndarray, covariances: np.ndarray) -> np.ndarray:
+    """The covariance of a mixture of normal distributions, scaled to keep its 95 % intervals."""
+    mean = np.tensordot(weights, covariances, 1)
+    variances = np.diagonal(covariances, 0, 1, 2).clip(np.finfo(float).tiny)
+    relative = np.sqrt(variances / (weights @ variances))
+    # The scale is at most 2.3, by Chebyshev's inequality.
+    scales = np.geomspace(1e-3, 2.3, 400)
+    half_widths = stats.norm.isf((1 - _CONFIDENCE) / 2) * scales[:, None, None]
+    outside = weights @ (2 * special.ndtr(-half_widths / relative))
+    scale = scales[np.argmax(outside <= 1 - _CONFIDENCE, 0)]
+    return mean * np.outer(scale, scale)
 
 
 def _products(
