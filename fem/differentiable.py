@@ -19,7 +19,7 @@ from jax.extend import core
 from jax.interpreters import ad, batching, mlir, partial_eval
 
 from fem.grid import Grid, VoxelFunction, each_in_turn
-from fem.kernels.lanes import LANES
+from fem.kernels.kinds import LANES
 
 
 @jax.tree_util.register_static

@@ -20,7 +20,7 @@ from jax import Array, lax
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from fem.kernels import calling
-from fem.kernels.lanes import LANES, Unsupported
+from fem.kernels.kinds import LANES, Unsupported
 from fem.kernels.sweep import Counts
 from fem.tensors import product
 

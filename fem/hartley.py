@@ -1,5 +1,6 @@
 """Hartley's transform, by cas θ = cos θ + sin θ, mirrored along each component's own axis."""
 
+import contextlib
 import math
 
 import jax.numpy as jnp
@@ -8,6 +9,7 @@ from jax import Array
 
 from fem.grid import LANES, Grid
 from fem.kernels import calling
+from fem.kernels.kinds import Unsupported
 from fem.tensors import product
 
 # Up to this length a matrix product beats XLA's FFT, whatever the length's prime factors.
@@ -21,14 +23,19 @@ def hartley(grid: Grid, field: Array) -> Array:
     signs = np.where(np.arange(3)[:, None] == np.arange(len(field)), -1, 1).astype(field.dtype)
     passes = list(zip(grid.shape, signs, strict=True))
     if _has_kernels(grid):
-        # Each pass transforms the first axis and moves it to the back.
-        for length, sign in passes:
-            field = calling.along_lines(_line, field.reshape(len(field), length, -1), sign)
-    else:
-        # Each pass transforms the last axis and moves it to the front, which a product does free.
-        for length, sign in reversed(passes):
-            field = _columns(field.reshape(len(field), -1, length).mT, sign[:, None, None])
+        with contextlib.suppress(Unsupported):
+            return _in_kernels(field, passes).reshape(-1, *grid.shape)
+    # Each pass transforms the last axis and moves it to the front, which a product does free.
+    for length, sign in reversed(passes):
+        field = _columns(field.reshape(len(field), -1, length).mT, sign[:, None, None])
     return field.reshape(-1, *grid.shape)
+
+
+def _in_kernels(field: Array, passes: list[tuple[int, np.ndarray]]) -> Array:
+    """Each pass transforms the first axis and moves it to the back."""
+    for length, sign in passes:
+        field = calling.along_lines(_line, field.reshape(len(field), length, -1), sign)
+    return field
 
 
 def _columns(lines: Array, sign: np.ndarray) -> Array:

@@ -1,29 +1,50 @@
-"""Calling compiled loops from traced JAX code."""
+"""Calling compiled loops from traced JAX code.
 
+Whatever keeps a kernel from being compiled is said once, and raises `Unsupported`. Each caller then
+takes its plain path.
+"""
+
+import contextlib
 import functools
 import math
-import os
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax
 import numpy as np
+from jax.core import ShapedArray
+from jax.extend.core import ClosedJaxpr
 
-from fem.kernels import loading
-from fem.kernels.lanes import LANES, SIGNATURE, Code
+from fem.kernels import fallback, loading
+from fem.kernels.kinds import LANES, Unsupported
+from fem.kernels.lanes import SIGNATURE, Code
 from fem.kernels.lines import lines
 from fem.kernels.sweep import HUGE_FROM_VOXELS, Counts, prepare, sweep
 
-# Starting a thread takes as long as some thousand voxels do.
+# Waking a thread takes as long as some thousand voxels do.
 _VOXELS_PER_THREAD, _LINE_ENTRIES_PER_THREAD = 2**14, 2**18
 _MOST_CHUNKS, _LINE_CHUNKS_PER_THREAD = 64, 16
 
 
+def possible() -> bool:
+    """Whether this process has an XLA and an LLVM with which kernels can be built."""
+    with contextlib.suppress(Unsupported), fallback.on_failure():
+        return bool(loading.host())
+    return False
+
+
 def call(
-    closed: Any, shape: Sequence[int], arrays: Sequence[jax.Array], inputs: Counts, outputs: Counts
+    closed: ClosedJaxpr,
+    shape: Sequence[int],
+    arrays: Sequence[jax.Array],
+    inputs: Counts,
+    outputs: Counts,
 ) -> list[jax.Array]:
     """The results of a voxel's jaxpr over a grid, or `Unsupported`. See `fem.grid.voxelwise`."""
-    target = loading.register(sweep(closed, inputs, outputs), len(arrays), len(closed.out_avals))
+    with fallback.on_failure():
+        target = loading.register(
+            sweep(closed, inputs, outputs), len(arrays), len(closed.out_avals)
+        )
     voxels, plane = math.prod(shape), math.prod(shape[1:])
     # Chunks that run together must share no nodes, so the even ones have a round before the odd.
     # Their number does not depend on the threads', and so neither does round-off.
@@ -32,7 +53,7 @@ def call(
     threads = _threads(min(voxels // _VOXELS_PER_THREAD, chunks // 2))
     sizes = np.array([shape[2], plane, voxels, chunks, threads, min(chunks, 2)], np.int32)
 
-    def layout(index: int, aval: Any) -> tuple[int, ...]:
+    def layout(index: int, aval: ShapedArray) -> tuple[int, ...]:
         if index < outputs.nodal:
             return (aval.size // 8 * voxels + 2 * LANES,)
         if index < sum(outputs):
@@ -63,9 +84,11 @@ def along_lines(function: Callable, field: jax.Array, numbers: np.ndarray) -> ja
 
 
 @functools.cache
-def _line_target(function: Callable, length: int, dtype: Any) -> str:
+def _line_target(function: Callable, length: int, dtype: np.dtype) -> str:
     given = (jax.ShapeDtypeStruct(shape, dtype) for shape in ((length,), ()))
-    return loading.register(lines(jax.make_jaxpr(function)(*given)), 2, 1)
+    closed = jax.make_jaxpr(function)(*given)
+    with fallback.on_failure():
+        return loading.register(lines(closed), 2, 1)
 
 
 def after_huge_pages(value: jax.Array, voxels: int, size: int) -> jax.Array:
@@ -77,13 +100,23 @@ def after_huge_pages(value: jax.Array, voxels: int, size: int) -> jax.Array:
     if voxels <= HUGE_FROM_VOXELS:
         return value
     each = jax.ShapeDtypeStruct((size // voxels,), np.dtype(np.uint8))
-    target = loading.register(Code().function(SIGNATURE) + prepare([], [each]), 1, 2)
+    try:
+        with fallback.on_failure():
+            target = loading.register(Code().function(SIGNATURE) + prepare([], [each]), 1, 2)
+    except Unsupported:
+        return value
     types: list[Any] = [jax.ShapeDtypeStruct((voxels, *each.shape), each.dtype), value]
     marking = jax.ffi.ffi_call(target, types, vmap_method="sequential", input_output_aliases={1: 1})
     return marking(np.array([0, 0, voxels, 0, 1, 1], np.int32), value)[1]
 
 
 def _threads(wanted: int) -> int:
-    """No more than XLA uses, and at least one."""
-    allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return max(min(int(os.environ.get("PJRT_NPROC") or allowed or 1), wanted), 1)
+    """At least one, and no more than the process's affinity and its cgroup's quota allow.
+
+    XLA sizes its pool without that quota. The handler keeps to the pool's size besides.
+    """
+    if wanted <= 1:
+        return 1
+    from dask.system import cpu_count
+
+    return min(cpu_count(), wanted)

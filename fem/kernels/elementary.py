@@ -1,193 +1,209 @@
-"""JAX's elementwise operations on lanes. LLVM would call libm lane by lane for exp and log."""
+"""JAX's elementwise operations on lanes, with XLA's results where LLVM leaves them undefined."""
 
 import functools
 import math
-from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
 
-import numpy as np
+from jax import lax
 
-from fem.kernels.lanes import Code, Unsupported, Value, is_known, is_real
+from fem.kernels import functions
+from fem.kernels.functions import maximum, minimum
+from fem.kernels.kinds import BFLOAT16, BOOL, FLOAT32, INT32, Kind, Unsupported, bits_of
+from fem.kernels.lanes import Code, Value, is_known
 
-
-class _Format(NamedTuple):
-    integer: str
-    mantissa_bits: int
-    bias: int
-    exp_terms: int  # as many as reach the last digit
-    log_terms: int
+# It takes the code, the operands' kind, and one value of each operand.
+Operation = Callable[..., Value]
 
 
-_FORMATS = {"float": _Format("i32", 23, 127, 7, 5), "double": _Format("i64", 52, 1023, 13, 11)}
-# ln 2, of which the first part has so few digits that its multiples are exact.
-_LN2 = (0.693359375, -2.121944400546905827679e-4)
+def convert(code: Code, source: Kind, target: Kind, x: Value) -> Value:
+    if source is target:
+        return x
+    if target is BOOL and source is not BFLOAT16:
+        return code.compare("ne", source, x, 0)
+    if is_known(x) and (target.real or not (source.real or source is BFLOAT16)):
+        return target.rounded(x)
+    if BFLOAT16 in (source, target):
+        return _convert_bfloat16(code, source, target, x)
+    if source is BOOL:
+        return code.select(target, x, 1, 0)
+    if source.real and not target.real:
+        return _truncate(code, source, target, x)
+    if source.real:
+        instruction = "fpext" if target.bits > source.bits else "fptrunc"
+    elif target.real:
+        instruction = "sitofp" if source.signed else "uitofp"
+    elif target.bits > source.bits:
+        instruction = "sext" if source.signed else "zext"
+    else:
+        instruction = "trunc" if target.bits < source.bits else "bitcast"
+    return code.cast(instruction, x, source, target)
 
 
-def _polynomial(code: Code, kind: str, x: Value, coefficients: Sequence[float]) -> Value:
-    total: Value = 0
-    for coefficient in reversed(coefficients):
-        total = code.add(kind, code.mul(kind, total, x), coefficient)
-    return total
+def _truncate(code: Code, source: Kind, target: Kind, x: Value) -> Value:
+    """The whole part of a real number, within the target's range. That of NaN is 0."""
+    if is_known(x) and math.isfinite(x):
+        return min(max(int(x), target.lowest), target.highest)
+    whole = code.cast("fptosi" if target.signed else "fptoui", x, source, target)
+    for relation, end in (("le", target.lowest), ("ge", target.highest)):
+        whole = code.select(target, code.compare(relation, source, x, end), end, whole)
+    return code.select(target, code.compare("ne", source, x, x), 0, whole)
 
 
-def _extreme(relation: str) -> Callable:
-    def choose(code: Code, kind: str, a: Value, b: Value) -> Value:
-        # A NaN in the first place passes through, so known bounds go second.
-        a, b = (b, a) if is_known(a) else (a, b)
-        return code.select(kind, code.compare(relation, kind, b, a), b, a)
-
-    return choose
-
-
-maximum, minimum = _extreme("gt"), _extreme("lt")
+def _convert_bfloat16(code: Code, source: Kind, target: Kind, x: Value) -> Value:
+    """It is the upper half of a float32. A tie is rounded away from zero, which is cheapest."""
+    if source is BFLOAT16:
+        raw = code.binary("shl", INT32, code.cast("zext", x, BFLOAT16, INT32), 16)
+        return convert(code, FLOAT32, target, code.cast("bitcast", raw, INT32, FLOAT32))
+    raw = code.cast("bitcast", convert(code, source, FLOAT32, x), FLOAT32, INT32)
+    rounded = code.binary("lshr", INT32, code.add(INT32, raw, 0x8000), 16)
+    return code.cast("trunc", rounded, INT32, BFLOAT16)
 
 
-def _exponential(code: Code, kind: str, x: Value, less: int = 0) -> Value:
-    """eˣ − less, as 2ⁿ·(eʳ − 1) + 2ⁿ − less for x = n·ln 2 + r."""
-    integer, bits, bias, terms, _ = _FORMATS[kind]
-    x = minimum(code, kind, maximum(code, kind, x, -bias * math.log(2)), (bias + 1) * math.log(2))
-    n = code.call("rint", kind, code.mul(kind, x, 1 / math.log(2)))
-    for part in _LN2:
-        x = code.add(kind, x, code.mul(kind, n, -part))
-    series = _polynomial(code, kind, x, [0, *(1 / math.factorial(k + 1) for k in range(terms))])
-    # Added to 2^bits, a whole number stands in the mantissa's last bits.
-    biased = code.cast("bitcast", code.add(kind, n, 2.0**bits + bias), kind, integer)
-    power = code.cast("bitcast", code.binary("shl", integer, biased, bits), integer, kind)
-    return code.add(kind, code.mul(kind, power, series), code.sub(kind, power, less))
+def _divide(code: Code, kind: Kind, a: Value, b: Value) -> Value:
+    if kind.real:
+        return code.div(kind, a, b)
+    if is_known(a) and is_known(b) and b:
+        return kind.rounded(abs(a) // abs(b) * (1 if (a < 0) == (b < 0) else -1))
+    # The processor would kill the process on a division by 0, or of the lowest number by −1.
+    by_zero = code.compare("eq", kind, b, 0)
+    negates = kind.signed and code.compare("eq", kind, b, -1)
+    safe = code.select(kind, code.logical("or", BOOL, by_zero, negates), 1, b)
+    quotient = code.binary("sdiv" if kind.signed else "udiv", kind, a, safe)
+    quotient = code.select(kind, negates, code.sub(kind, 0, a), quotient)
+    return code.select(kind, by_zero, kind.rounded(-1), quotient)
 
 
-def _logarithm(code: Code, kind: str, x: Value) -> Value:
-    """n·ln 2 + 2·atanh((m − 1)/(m + 1)) for x = 2ⁿ·m, with m between √½ and √2."""
-    integer, bits, bias, _, terms = _FORMATS[kind]
-    raw = code.cast("bitcast", x, kind, integer)
-    root_half = int((bias - 2 + math.sqrt(2)) * 2**bits)
-    n = code.binary("ashr", integer, code.sub(integer, raw, root_half), bits)
-    m = code.sub(integer, raw, code.binary("shl", integer, n, bits))
-    m = code.cast("bitcast", m, integer, kind)
-    z = code.div(kind, code.sub(kind, m, 1), code.add(kind, m, 1))
-    series = _polynomial(code, kind, code.mul(kind, z, z), [2 / (2 * k + 1) for k in range(terms)])
-    whole = code.mul(kind, code.cast("sitofp", n, integer, kind), math.log(2))
-    value = code.add(kind, code.mul(kind, z, series), whole)
-    value = code.select(kind, code.compare("lt", kind, x, math.inf), value, x)
-    edge = code.select(kind, code.compare("eq", kind, x, 0), -math.inf, math.nan)
-    return code.select(kind, code.compare("gt", kind, x, 0), value, edge)
+def _remainder(code: Code, kind: Kind, a: Value, b: Value) -> Value:
+    if kind.real:
+        return code.library_call("fmod", kind, a, b)
+    return code.sub(kind, a, code.mul(kind, _divide(code, kind, a, b), b))
 
 
-def _log1p(code: Code, kind: str, x: Value) -> Value:
-    whole = code.add(kind, x, 1)
-    lost = code.div(kind, code.sub(kind, x, code.sub(kind, whole, 1)), whole)
-    return code.add(kind, _logarithm(code, kind, whole), lost)
+def _shift(instruction: str, code: Code, kind: Kind, x: Value, count: Value) -> Value:
+    """A count that is negative or too large shifts all bits out."""
+    within = code.binary("icmp ult", kind, count, kind.bits)
+    rest = code.binary("ashr", kind, x, kind.bits - 1) if instruction == "ashr" else 0
+    return code.select(kind, within, code.binary(instruction, kind, x, count), rest)
 
 
-def _power(code: Code, kind: str, x: Value, y: Value) -> Value:
-    if is_known(y) and y == int(y):
-        return _integer_power(code, kind, x, int(y))
-    power = _exponential(code, kind, code.mul(kind, y, _logarithm(code, kind, x)))
-    return code.select(kind, code.compare("eq", kind, y, 0), 1, power)
+def _select(code: Code, chooser: Kind, kind: Kind, which: Value, *cases: Value) -> Value:
+    if chooser is BOOL:
+        return code.select(kind, which, cases[-1], cases[0])
+    chosen = cases[0]
+    for number, case in enumerate(cases[1:], 1):
+        chosen = code.select(kind, code.compare("ge", chooser, which, number), case, chosen)
+    return chosen
 
 
-def _integer_power(code: Code, kind: str, x: Value, y: int) -> Value:
-    if y <= 0:
-        return code.div(kind, 1, _integer_power(code, kind, x, -y)) if y else 1
-    half = _integer_power(code, kind, x, y // 2)
-    return code.mul(kind, code.mul(kind, half, half), x if y % 2 else 1)
-
-
-def _select(code: Code, kind: str, which: Value, no: Value, yes: Value) -> Value:
-    return code.select(kind, which, yes, no)
-
-
-def _sign(code: Code, kind: str, x: Value) -> Value:
+def _sign(code: Code, kind: Kind, x: Value) -> Value:
     negative = code.select(kind, code.compare("lt", kind, x, 0), -1, x)
     return code.select(kind, code.compare("gt", kind, x, 0), 1, negative)
 
 
-def _absolute(code: Code, kind: str, x: Value) -> Value:
-    return code.call("fabs", kind, x) if is_real(kind) else code.mul(kind, _sign(code, kind, x), x)
+def _absolute(code: Code, kind: Kind, x: Value) -> Value:
+    return code.call("fabs", kind, x) if kind.real else code.mul(kind, _sign(code, kind, x), x)
 
 
-def convert(code: Code, source: str, target: str, x: Value) -> Value:
-    if source == target:
-        return x
-    if "i16" in (source, target):
-        return _convert_bfloat16(code, source, target, x)
-    if is_known(x):
-        return float(x) if is_real(target) else bool(x) if target == "i1" else int(x)
-    if source == "i1":
-        return code.select(target, x, 1, 0)
-    if target == "i1":
-        return code.compare("ne", source, x, 0)
-    wider = target in ("double", "i64")
-    instruction = {
-        (True, True): "fpext" if wider else "fptrunc",
-        (True, False): "fptosi",
-        (False, True): "sitofp",
-        (False, False): "sext" if wider else "trunc",
-    }[is_real(source), is_real(target)]
-    return code.cast(instruction, x, source, target)
+def _compare_totally(relation: str, code: Code, kind: Kind, a: Value, b: Value) -> Value:
+    """IEEE 754's total order, in which NaN comes after infinity. `searchsorted` uses it."""
+    if not kind.real:
+        return code.compare(relation, kind, a, b)
+    integer = bits_of(kind)
+
+    def rank(x: Value) -> Value:
+        raw = code.cast("bitcast", x, kind, integer)
+        reversed_ = code.logical("xor", integer, raw, integer.highest)
+        return code.select(integer, code.compare("lt", integer, raw, 0), reversed_, raw)
+
+    return code.compare(relation, integer, rank(a), rank(b))
 
 
-def _convert_bfloat16(code: Code, source: str, target: str, x: Value) -> Value:
-    """It is the upper half of a float32."""
-    if source == "i16":
-        raw = code.binary("shl", "i32", code.cast("zext", x, "i16", "i32"), 16)
-        return convert(code, "float", target, code.cast("bitcast", raw, "i32", "float"))
-    raw = code.cast("bitcast", convert(code, source, "float", x), "float", "i32")
-    rounded = code.binary("lshr", "i32", code.add("i32", raw, 0x8000), 16)
-    return code.cast("trunc", rounded, "i32", "i16")
+def _by_name(method: Callable[..., Value], name: str) -> Operation:
+    return lambda code, kind, *operands: method(code, name, kind, *operands)
 
 
-def _comparison(relation: str) -> Callable:
-    return lambda code, kind, a, b: code.compare(relation, kind, a, b)
-
-
-def _logical(instruction: str) -> Callable:
-    def combine(code: Code, kind: str, a: Value, b: Value) -> Value:
-        if is_known(a) and is_known(b):
-            return getattr(np, f"bitwise_{instruction}")(a, b).item()
-        return code.binary(instruction, kind, a, b)
-
-    return combine
-
-
-# By the name of JAX's primitive. Each takes the code, its last operand's kind, and the operands.
-_OPERATIONS: dict[str, Callable] = {
+_SHIFTS = {"shift_left": "shl", "shift_right_logical": "lshr", "shift_right_arithmetic": "ashr"}
+# These are rare in laws, and so are left to C's library.
+_LIBRARY = "sin cos tan asin acos atan atan2 asinh acosh atanh erf erfc exp2 log2"
+# By the name of JAX's primitive.
+_OPERATIONS: dict[str, Operation] = {
     "add": Code.add,
     "add_any": Code.add,
     "sub": Code.sub,
     "mul": Code.mul,
-    "div": Code.div,
+    "div": _divide,
+    "rem": _remainder,
     "max": maximum,
     "min": minimum,
     "abs": _absolute,
     "sign": _sign,
-    "pow": _power,
-    "exp": _exponential,
-    "expm1": functools.partial(_exponential, less=1),
-    "log": _logarithm,
-    "log1p": _log1p,
-    "select_n": _select,
+    "pow": functions.power,
+    "exp": functions.exponential,
+    "expm1": functools.partial(functions.exponential, less=1),
+    "log": functions.logarithm,
+    "log1p": functions.log1p,
+    "cbrt": functions.cube_root,
+    "tanh": functions.tanh,
+    "sinh": functions.sinh,
+    "cosh": functions.cosh,
+    "logistic": functions.logistic,
+    "polynomial": functions.polynomial,
     "neg": lambda code, kind, x: code.sub(kind, 0, x),
     "square": lambda code, kind, x: code.mul(kind, x, x),
-    "sqrt": lambda code, kind, x: code.call("sqrt", kind, x),
+    "one_minus_square": lambda code, kind, x: code.mul(
+        kind, code.add(kind, 1, x), code.sub(kind, 1, x)
+    ),
     "rsqrt": lambda code, kind, x: code.div(kind, 1, code.call("sqrt", kind, x)),
-    "not": lambda code, kind, x: code.binary("xor", kind, x, -1),
+    "not": lambda code, kind, x: code.logical("xor", kind, x, kind.rounded(-1)),
     "is_finite": lambda code, kind, x: code.compare("lt", kind, _absolute(code, kind, x), math.inf),
     "clamp": lambda code, kind, low, x, high: minimum(
         code, kind, maximum(code, kind, x, low), high
     ),
-    **{relation: _comparison(relation) for relation in ("eq", "ne", "lt", "le", "gt", "ge")},
-    **{instruction: _logical(instruction) for instruction in ("and", "or", "xor")},
+    **{name: _by_name(Code.call, name) for name in ("sqrt", "floor", "ceil")},
+    **{name: _by_name(Code.library_call, name) for name in _LIBRARY.split()},
+    **{name: _by_name(Code.logical, name) for name in ("and", "or", "xor")},
+    **{name: _by_name(Code.compare, name) for name in ("eq", "ne", "lt", "le", "gt", "ge")},
+    **{f"{name}_to": functools.partial(_compare_totally, name) for name in ("lt", "le")},
+    **{name: functools.partial(_shift, instruction) for name, instruction in _SHIFTS.items()},
 }
+NAMES = {
+    *_OPERATIONS,
+    *("convert_element_type", "bitcast_convert_type", "select_n", "integer_pow", "round"),
+}
+# Sums and products of truth values are their disjunction and their conjunction.
+_OF_TRUTH_VALUES = {"add": "or", "mul": "and"}
 
 
-def operation(name: str, kinds: Sequence[str], result: str, params: dict) -> Callable:
-    """A function of the code and one value of each operand."""
+def combining(code: Code, name: str, kind: Kind) -> Callable[..., Value]:
+    """A primitive without parameters, as a function of values of one kind."""
+    name = _OF_TRUTH_VALUES.get(name, name) if kind is BOOL else name
+    if kind is BFLOAT16 or name not in _OPERATIONS:
+        raise Unsupported(f"they lack the operation {name} for {kind.dtype.name}")
+    return functools.partial(_OPERATIONS[name], code, kind)
+
+
+def operation(
+    code: Code, name: str, kinds: Sequence[Kind], result: Kind, params: Mapping[str, Any]
+) -> Callable[..., Value]:
+    """An elementwise primitive, as a function of one value of each operand."""
+    kind = kinds[0]
     if name == "convert_element_type":
-        return lambda code, x: convert(code, kinds[0], result, x)
-    if name == "integer_pow":
-        return lambda code, x: _integer_power(code, result, x, params["y"])
-    alike = kinds[1:] if name == "select_n" and kinds[0] == "i1" else kinds
-    if name not in _OPERATIONS or len(set(alike)) > 1 or ("i16" in alike and name != "select_n"):
-        raise Unsupported(name)
-    return lambda code, *operands: _OPERATIONS[name](code, kinds[-1], *operands)
+        return functools.partial(convert, code, kind, result)
+    if name == "select_n":
+        return functools.partial(_select, code, kind, result)
+    if name == "bitcast_convert_type" and kind.bits == result.bits:
+        return lambda x: code.cast("bitcast", x, kind, result)
+    if name == "integer_pow" and kind is not BFLOAT16:
+        return lambda x: functions.integer_power(code, kind, x, params["y"])
+    if name == "round" and kind.real:
+        away = params["rounding_method"] == lax.RoundingMethod.AWAY_FROM_ZERO
+        return functools.partial(code.call, "round" if away else "rint", kind)
+    # An exponent may be whole, and a product may be asked for in another type than its factors'.
+    common = result if name in ("pow", "mul") else kind
+    combine = combining(code, name, common)
+    if all(own is common for own in kinds):
+        return combine
+    return lambda *xs: combine(
+        *map(functools.partial(convert, code), kinds, [common] * len(xs), xs)
+    )

@@ -1,20 +1,17 @@
-; The entry point that XLA calls, after xla/ffi/api/c_api.h (major version 0).
+; The entry point that XLA calls, after xla/ffi/api/c_api.h. `loading.py` says for which versions.
 ; Its first argument holds three sizes, then the numbers of chunks, of threads and of rounds.
 %Version = type { i64, ptr, i32, i32 }
 %List = type { i64, ptr, i64, ptr, ptr }
-%Frame = type { i64, ptr, ptr, ptr, i32, %List, %List }
+%Frame = type { i64, ptr, ptr, ptr, i32, %List, %List } ; with XLA's functions and its context
 %Buffer = type { i64, ptr, i32, ptr, i64, ptr }
 %Query = type { i64, i32, ptr, ptr }
-%Api = type { i64, ptr, %Version }
-%Metadata = type { i64, %Version }
+%Api = type { i64, ptr, %Version, ptr, [13 x ptr] }
+%Metadata = type { i64, %Version, i32 }
+%Request = type { i64, ptr, ptr, ptr, ptr } ; its size in bytes, no extension, and the arguments
 %Task = type { ptr, ptr, i64, i64 } ; buffers, sizes, chunks and rounds
 %Job = type { %Task, i64, i64, i64 } ; with the chunks taken, those done, and its users
 
 declare i32 @madvise(ptr, i64, i32)
-declare i32 @pthread_attr_init(ptr)
-declare i32 @pthread_attr_destroy(ptr)
-declare i32 @pthread_create(ptr, ptr, ptr, ptr)
-declare i32 @pthread_detach(i64)
 declare i32 @sched_yield()
 declare ptr @malloc(i64)
 declare void @free(ptr)
@@ -31,15 +28,12 @@ asked:
   %about = icmp eq i32 %kind, 1
   br i1 %about, label %describe, label %execute
 describe:
-  %api.at = getelementptr %Frame, ptr %frame, i32 0, i32 2
-  %api = load ptr, ptr %api.at
-  %theirs.at = getelementptr %Api, ptr %api, i32 0, i32 2
-  %theirs = load %Version, ptr %theirs.at
-  %ours = insertvalue %Version %theirs, i32 0, 2
   %metadata.at = getelementptr %Query, ptr %query, i32 0, i32 3
   %metadata = load ptr, ptr %metadata.at
-  %ours.at = getelementptr %Metadata, ptr %metadata, i32 0, i32 1
-  store %Version %ours, ptr %ours.at
+  %version.at = getelementptr %Metadata, ptr %metadata, i32 0, i32 1
+  store %Version { i64 24, ptr null, i32 $major, i32 $minor }, ptr %version.at
+  %traits.at = getelementptr %Metadata, ptr %metadata, i32 0, i32 2
+  store i32 0, ptr %traits.at
   ret ptr null
 execute:
   %arguments = getelementptr %Frame, ptr %frame, i32 0, i32 5, i32 4
@@ -49,7 +43,7 @@ execute:
   call void @collect(ptr %arguments, i64 1, i64 $arguments, ptr %buffers)
   call void @collect(ptr %results, i64 0, i64 $results, ptr %outputs)
   call void @prepare(ptr %outputs, ptr %sizes)
-  call void @run(ptr %buffers, ptr %sizes)
+  call void @run(ptr %frame, ptr %buffers, ptr %sizes)
   ret ptr null
 }
 
@@ -85,12 +79,54 @@ done:
   ret void
 }
 
-; Threads take tickets for the chunks. The caller waits for the chunks, not for the threads, of
-; which a busy machine may start some late. So the job is on the heap, and its last user frees it.
-define internal void @run(ptr %buffers, ptr %sizes) {
+; Call XLA's function of that number, with the context and up to two more arguments, which fill so
+; many bytes of a request. The result says whether it succeeded.
+define internal i1 @ask(ptr %frame, i64 %number, i64 %bytes, ptr %first, ptr %second) {
+  %api.at = getelementptr %Frame, ptr %frame, i32 0, i32 2
+  %api = load ptr, ptr %api.at
+  %context.at = getelementptr %Frame, ptr %frame, i32 0, i32 3
+  %context = load ptr, ptr %context.at
+  %error = call ptr @invoke(ptr %api, i64 %number, i64 %bytes, ptr %context, ptr %first, ptr %second)
+  %failed = icmp ne ptr %error, null
+  br i1 %failed, label %destroy, label %succeeded
+destroy: ; XLA_FFI_Error_Destroy
+  call ptr @invoke(ptr %api, i64 2, i64 24, ptr %error, ptr null, ptr null)
+  ret i1 false
+succeeded:
+  ret i1 true
+}
+
+define internal ptr @invoke(ptr %api, i64 %number, i64 %bytes, ptr %a, ptr %b, ptr %c) {
+  %request = alloca %Request
+  %sized = insertvalue %Request zeroinitializer, i64 %bytes, 0
+  %with.a = insertvalue %Request %sized, ptr %a, 2
+  %with.b = insertvalue %Request %with.a, ptr %b, 3
+  %whole = insertvalue %Request %with.b, ptr %c, 4
+  store %Request %whole, ptr %request
+  %function.at = getelementptr %Api, ptr %api, i32 0, i32 4, i64 %number
+  %function = load ptr, ptr %function.at
+  %error = call ptr %function(ptr %request)
+  ret ptr %error
+}
+
+; No more threads than XLA's pool has, the caller's included.
+define internal i64 @threads(ptr %frame, i64 %wanted) {
+  %pool.at = alloca i64
+  store i64 1, ptr %pool.at
+  call i1 @ask(ptr %frame, i64 12, i64 32, ptr %pool.at, ptr null) ; XLA_FFI_ThreadPool_NumThreads
+  %pool = load i64, ptr %pool.at
+  %threads = call i64 @llvm.smin(i64 %pool, i64 %wanted)
+  ret i64 %threads
+}
+
+; XLA's threads take tickets for the chunks, and so does the caller. It waits for the chunks, not for
+; the threads, of which a busy pool may send some late. So the job is on the heap, and its last user
+; frees it.
+define internal void @run(ptr %frame, ptr %buffers, ptr %sizes) {
 entry:
   %chunks = call i64 @size(ptr %sizes, i64 3)
-  %threads = call i64 @size(ptr %sizes, i64 4)
+  %wanted = call i64 @size(ptr %sizes, i64 4)
+  %threads = call i64 @threads(ptr %frame, i64 %wanted)
   %rounds = call i64 @size(ptr %sizes, i64 5)
   %job = call ptr @malloc(i64 64)
   %with.buffers = insertvalue %Task poison, ptr %buffers, 0
@@ -106,7 +142,7 @@ count:
   %few = icmp slt i64 %running, %threads
   br i1 %few, label %another, label %own
 another:
-  call void @start(ptr %job)
+  call void @start(ptr %frame, ptr %job)
   %more = add i64 %running, 1
   br label %count
 own:
@@ -116,29 +152,21 @@ own:
   ret void
 }
 
-; A thread that cannot start is not missed.
-define internal void @start(ptr %job) {
-  %thread.at = alloca i64
-  %attributes = alloca [32 x i64]
-  call i32 @pthread_attr_init(ptr %attributes)
-  call void @elsewhere(ptr %attributes)
-  %error = call i32 @pthread_create(ptr %thread.at, ptr %attributes, ptr @help, ptr %job)
-  call i32 @pthread_attr_destroy(ptr %attributes)
-  %started = icmp eq i32 %error, 0
-  br i1 %started, label %yes, label %no
+; A thread that XLA does not send is not missed.
+define internal void @start(ptr %frame, ptr %job) {
+  %sent = call i1 @ask(ptr %frame, i64 11, i64 40, ptr @help, ptr %job) ; XLA_FFI_ThreadPool_Schedule
+  br i1 %sent, label %yes, label %no
 yes:
-  %thread = load i64, ptr %thread.at
-  call i32 @pthread_detach(i64 %thread)
   ret void
 no:
   call void @leave(ptr %job)
   ret void
 }
 
-define internal ptr @help(ptr %job) #0 {
+define internal void @help(ptr %job) #0 {
   call void @work(ptr %job)
   call void @leave(ptr %job)
-  ret ptr null
+  ret void
 }
 
 ; A round takes every `rounds`-th chunk, and starts when the one before it is done.
@@ -193,4 +221,6 @@ define internal void @leave(ptr %job) {
   ret void
 }
 
-attributes #0 = { nounwind alignstack=64 "prefer-vector-width"="512" "min-legal-vector-width"="512" }
+; With the processor's estimate of 1/√x, LLVM would turn 1/√0 into NaN.
+attributes #0 = { nounwind alignstack=64 "reciprocal-estimates"="none"
+                  "prefer-vector-width"="512" "min-legal-vector-width"="512" }

@@ -1,30 +1,18 @@
 """LLVM instructions on vectors that hold one number for each of 16 neighbouring voxels."""
 
 import contextlib
-import struct
-from collections.abc import Iterator
+import math
+import operator
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
-import numpy as np
+from fem.kernels.kinds import BOOL, BYTE, INT32, LANES, Kind, Unsupported
 
-LANES = 16
 SIGNATURE = "@sweep(ptr %buffers, ptr %sizes, i64 %chunk)"  # of the function that does one chunk
-# bfloat16 is only stored, so its bits will do.
-TYPES = {
-    "float32": "float",
-    "float64": "double",
-    "bfloat16": "i16",
-    "int32": "i32",
-    "int64": "i64",
-    "bool": "i1",
-}
 # Up to this many candidates, selecting among them beats gathering from memory.
-_SELECTED = 4
-_COMPARISONS = {"eq": "eq", "ne": "ne", "lt": "slt", "le": "sle", "gt": "sgt", "ge": "sge"}
-
-
-class Unsupported(Exception):
-    """The function does something that has no vector form here."""
+MOST_SELECTED = 4
+# A thread's stack has 8 MiB by default, and running past its end would kill the process.
+_MOST_STACK_BYTES = 2**22
 
 
 class Stored:
@@ -43,25 +31,11 @@ Value = Any
 
 class Variable(NamedTuple):
     pointer: str
-    kind: str
+    kind: Kind
 
 
 def is_known(value: Value) -> bool:
     return not isinstance(value, str | Stored)
-
-
-def is_real(kind: str) -> bool:
-    return kind in ("float", "double")
-
-
-def vector(kind: str) -> str:
-    return f"<{LANES} x {kind}>"
-
-
-def kind_of(dtype: Any) -> str:
-    if dtype.name not in TYPES:
-        raise Unsupported(dtype.name)
-    return TYPES[dtype.name]
 
 
 class Code:
@@ -73,10 +47,14 @@ class Code:
         self.active: Value = True  # the lanes whose results count
         self.ahead: dict[str, int] = {}  # by pointer: the bytes to the same place in the next block
         self._issued: dict[str, str] = {}
+        self._globals: dict[str, str] = {}  # by name: the tables and helpers that the function uses
+        self._tables: dict[str, str] = {}  # their names, by their contents
+        self._stack_bytes = 0
 
     def function(self, signature: str) -> str:
         body = "\n".join([*self.entry, *self.lines])
-        return f"define internal void {signature} #0 {{\n{body}\nret void\n}}\n"
+        definition = f"define internal void {signature} #0 {{\n{body}\nret void\n}}\n"
+        return "\n".join([*self._globals.values(), definition])
 
     def name(self) -> str:
         return f"v{len(self.entry)}.{len(self.lines)}"
@@ -103,98 +81,127 @@ class Code:
         ends = [f"mul i64 {end}, {blocks}" for end in ("%chunk", self.pure("add i64 %chunk, 1"))]
         return [self.pure(f"udiv i64 {self.pure(end)}, {chunks}") for end in ends]
 
-    def operand(self, value: Value, kind: str) -> str:
+    def operand(self, value: Value, kind: Kind) -> str:
         if isinstance(value, Stored):
             return self._load(value, kind)
         if isinstance(value, str):
             return value
-        if is_real(kind):
-            rounded = float(np.float32(value) if kind == "float" else value)
-            return f"splat ({kind} 0x{struct.pack('>d', rounded).hex()})"
-        return f"splat ({kind} {int(value)})"
+        return f"splat ({kind.literal(value)})"
 
-    def typed(self, value: Value, kind: str) -> str:
-        return f"{vector(kind)} {self.operand(value, kind)}"
+    def typed(self, value: Value, kind: Kind) -> str:
+        return f"{kind.vector} {self.operand(value, kind)}"
 
-    def binary(self, instruction: str, kind: str, a: Value, b: Value) -> str:
+    def binary(self, instruction: str, kind: Kind, a: Value, b: Value) -> str:
         return self.pure(f"{instruction} {self.typed(a, kind)}, {self.operand(b, kind)}")
 
-    def call(self, intrinsic: str, kind: str, *arguments: Value) -> str:
+    def call(self, intrinsic: str, kind: Kind, *arguments: Value) -> str:
         listed = ", ".join(self.typed(argument, kind) for argument in arguments)
-        return self.pure(f"call {vector(kind)} @llvm.{intrinsic}({listed})")
+        return self.pure(f"call {kind.vector} @llvm.{intrinsic}({listed})")
 
-    def cast(self, instruction: str, value: Value, source: str, target: str) -> str:
-        return self.pure(f"{instruction} {self.typed(value, source)} to {vector(target)}")
+    def library_call(self, function: str, kind: Kind, *arguments: Value) -> str:
+        """A function of C's mathematical library, called for one lane after another."""
+        symbol = "@" + function + "f" * (kind.bits == 32)
+        if symbol not in self._globals:
+            self._globals[symbol] = _lane_by_lane(symbol, kind, len(arguments))
+        listed = ", ".join(self.typed(argument, kind) for argument in arguments)
+        return self.pure(f"call {kind.vector} {symbol}.lanes({listed})")
 
-    def splat(self, scalar: str, kind: str) -> str:
-        first = self.pure(f"insertelement {vector(kind)} poison, {kind} {scalar}, i32 0")
-        rest = f"{vector(kind)} poison, {vector('i32')} zeroinitializer"
-        return self.pure(f"shufflevector {vector(kind)} {first}, {rest}")
+    def table(self, kind: Kind, numbers: Sequence[float]) -> str:
+        """A pointer to known numbers, so that each lane can look one up."""
+        kind = _in_memory(kind)
+        contents = f"[{len(numbers)} x {kind}] [{', '.join(map(kind.literal, numbers))}]"
+        name = self._tables.setdefault(contents, f"@table.{len(self._tables)}")
+        self._globals[name] = f"{name} = private constant {contents}"
+        return name
 
-    # Known zeros and ones drop out, so that a product with a sparse matrix costs its entries.
+    def cast(self, instruction: str, value: Value, source: Kind, target: Kind) -> str:
+        return self.pure(f"{instruction} {self.typed(value, source)} to {target.vector}")
 
-    def add(self, kind: str, a: Value, b: Value) -> Value:
+    def splat(self, scalar: str, kind: Kind) -> str:
+        first = self.pure(f"insertelement {kind.vector} poison, {kind} {scalar}, i32 0")
+        rest = f"{kind.vector} poison, {INT32.vector} zeroinitializer"
+        return self.pure(f"shufflevector {kind.vector} {first}, {rest}")
+
+    # Known zeros and ones drop out, so that a product with a sparse matrix costs its entries. So
+    # 0·x, 0/x and x − x are 0 even where x is not finite, and where JAX gives NaN.
+
+    def add(self, kind: Kind, a: Value, b: Value) -> Value:
         if is_known(a) and is_known(b):
-            return a + b
+            return kind.rounded(a + b)
         if _is(a, 0) or _is(b, 0):
             return b if _is(a, 0) else a
         return self._arithmetic(
             "add", kind, *sorted([self.operand(a, kind), self.operand(b, kind)])
         )
 
-    def sub(self, kind: str, a: Value, b: Value) -> Value:
+    def sub(self, kind: Kind, a: Value, b: Value) -> Value:
         if is_known(a) and is_known(b):
-            return a - b
+            return kind.rounded(a - b)
         if a is b or _is(b, 0):
             return 0 if a is b else a
         return self._arithmetic("sub", kind, a, b)
 
-    def mul(self, kind: str, a: Value, b: Value) -> Value:
+    def mul(self, kind: Kind, a: Value, b: Value) -> Value:
+        if is_known(a) and is_known(b):
+            return kind.rounded(a * b)
         if _is(a, 0) or _is(b, 0):
             return 0
-        if is_known(a) and is_known(b):
-            return a * b
         if _is(a, 1) or _is(b, 1):
             return b if _is(a, 1) else a
         return self._arithmetic(
             "mul", kind, *sorted([self.operand(a, kind), self.operand(b, kind)])
         )
 
-    def div(self, kind: str, a: Value, b: Value) -> Value:
-        if not is_real(kind):
-            return self.binary("sdiv", kind, a, b)
-        if is_known(b) and b != 0:
-            return self.mul(kind, a, 1 / b)
+    def div(self, kind: Kind, a: Value, b: Value) -> Value:
+        """The quotient of real numbers."""
+        if is_known(b) and 0 < abs(b) < math.inf:
+            return kind.rounded(a / b) if is_known(a) else self.mul(kind, a, 1 / b)
+        if is_known(a) and is_known(b):
+            return kind.rounded(a * (1 / b if b else math.copysign(math.inf, b)))
         return 0 if _is(a, 0) else self._arithmetic("div", kind, a, b)
 
-    def compare(self, relation: str, kind: str, a: Value, b: Value) -> Value:
+    def compare(self, relation: str, kind: Kind, a: Value, b: Value) -> Value:
+        """One of eq, ne, lt, le, gt and ge. Only ne holds for NaN."""
         if is_known(a) and is_known(b):
-            return getattr(float(a), f"__{relation}__")(float(b))
-        if is_real(kind):
+            return getattr(operator, relation)(a, b)
+        if kind.real:
             return self.binary(f"fcmp {'u' if relation == 'ne' else 'o'}{relation}", kind, a, b)
-        return self.binary(f"icmp {_COMPARISONS[relation]}", kind, a, b)
+        sign = "" if relation in ("eq", "ne") else "s" if kind.signed else "u"
+        return self.binary(f"icmp {sign}{relation}", kind, a, b)
 
-    def select(self, kind: str, condition: Value, yes: Value, no: Value) -> Value:
+    def logical(self, instruction: str, kind: Kind, a: Value, b: Value) -> Value:
+        """One of and, or and xor, bit by bit."""
+        a, b = (b, a) if is_known(a) else (a, b)
+        if is_known(a):
+            return getattr(operator, f"__{instruction}__")(int(a), int(b))
+        if kind is BOOL and is_known(b) and instruction != "xor":
+            return a if bool(b) == (instruction == "and") else b
+        return self.binary(instruction, kind, a, b)
+
+    def select(self, kind: Kind, condition: Value, yes: Value, no: Value) -> Value:
         if is_known(condition):
             return yes if condition else no
         if yes is no or (is_known(yes) and _is(no, yes)):
             return yes
         choices = f"{self.typed(yes, kind)}, {self.typed(no, kind)}"
-        return self.pure(f"select {self.typed(condition, 'i1')}, {choices}")
+        return self.pure(f"select {self.typed(condition, BOOL)}, {choices}")
 
-    def variable(self, kind: str, count: int = 1) -> Variable:
+    def variable(self, kind: Kind, count: int = 1) -> Variable:
         """Room on the stack for some vectors. LLVM keeps a single one in a register."""
+        self._stack_bytes += (count > 1) * count * LANES * kind.dtype.itemsize
+        if self._stack_bytes > _MOST_STACK_BYTES:
+            raise Unsupported("a loop keeps more values than a thread's stack holds")
         name = f"%{self.name()}"
-        self.entry.append(f"{name} = alloca [{count} x {vector(_in_memory(kind))}], align 64")
+        self.entry.append(f"{name} = alloca [{count} x {_in_memory(kind).vector}], align 64")
         return Variable(name, kind)
 
-    def place(self, pointer: str, kind: str, index: int | str) -> str:
+    def place(self, pointer: str, kind: Kind, index: int | str) -> str:
         """The address of one of the vectors that start at a pointer."""
-        return self.pure(f"getelementptr {vector(_in_memory(kind))}, ptr {pointer}, i64 {index}")
+        return self.pure(f"getelementptr {_in_memory(kind).vector}, ptr {pointer}, i64 {index}")
 
     def write(self, variable: Variable, value: Value, index: int | str = 0) -> None:
         pointer, kind = variable
-        value = self.cast("zext", value, "i1", "i8") if kind == "i1" else value
+        value = self.cast("zext", value, BOOL, BYTE) if kind is BOOL else value
         stored = self.typed(value, _in_memory(kind))
         self._prefetch(pointer, kind, index)
         self.lines.append(f"store {stored}, ptr {self.place(pointer, kind, index)}, align 1")
@@ -202,14 +209,14 @@ class Code:
     def read(self, variable: Variable, index: int | str = 0) -> str:
         pointer, kind = variable
         address = self.place(pointer, kind, index)
-        value = self.effect(f"load {vector(_in_memory(kind))}, ptr {address}, align 1")
-        return self.cast("trunc", value, "i8", "i1") if kind == "i1" else value
+        value = self.effect(f"load {_in_memory(kind).vector}, ptr {address}, align 1")
+        return self.cast("trunc", value, BYTE, BOOL) if kind is BOOL else value
 
     @contextlib.contextmanager
     def when(self, mask: Value) -> Iterator[None]:
         """A block that runs only if some active lane meets the mask, and is then active there."""
-        outer, self.active = self.active, self.binary("and", "i1", self.active, mask)
-        bits = self.pure(f"bitcast {self.typed(self.active, 'i1')} to i{LANES}")
+        outer, self.active = self.active, self.binary("and", BOOL, self.active, mask)
+        bits = self.pure(f"bitcast {self.typed(self.active, BOOL)} to i{LANES}")
         with self.branch(self.pure(f"icmp ne i{LANES} {bits}, 0")):
             yield
         self.active = outer
@@ -242,7 +249,7 @@ class Code:
         self.lines += [f"br label %out.{label}", f"out.{label}:"]
         self._issued = issued
 
-    def _prefetch(self, pointer: str, kind: str, index: int | str) -> None:
+    def _prefetch(self, pointer: str, kind: Kind, index: int | str) -> None:
         """A block's data come in bursts between long computations, which the processor's own
         prefetcher does not bridge."""
         if pointer in self.ahead:
@@ -253,42 +260,57 @@ class Code:
                     f"call void @llvm.prefetch(ptr {self.pure(step)}, i32 0, i32 3, i32 1)"
                 )
 
-    def _arithmetic(self, name: str, kind: str, a: Value, b: Value) -> str:
-        return self.binary(f"f{name} contract nsz arcp" if is_real(kind) else name, kind, a, b)
+    def _arithmetic(self, name: str, kind: Kind, a: Value, b: Value) -> str:
+        return self.binary(f"f{name} contract nsz arcp" if kind.real else name, kind, a, b)
 
-    def _load(self, value: Stored, kind: str) -> str:
-        if kind == "i1":
-            return self.cast("trunc", self._load(value, "i8"), "i8", "i1")
+    def _load(self, value: Stored, kind: Kind) -> str:
+        if kind is BOOL:
+            return self.cast("trunc", self._load(value, BYTE), BYTE, BOOL)
         pointer, offset, terms = value.pointer, value.offset, value.terms
         if not value.uniform:
             self._prefetch(pointer, kind, offset)
             return self.pure(
-                f"load {vector(kind)}, ptr {self.place(pointer, kind, offset)}, align 1"
+                f"load {kind.vector}, ptr {self.place(pointer, kind, offset)}, align 1"
             )
         address = self.pure(f"getelementptr {kind}, ptr {pointer}, i64 {offset}")
         if not terms:
             return self.splat(self.pure(f"load {kind}, ptr {address}, !invariant.load !{{}}"), kind)
-        if np.prod([count for *_, count in terms]) <= _SELECTED:
+        if math.prod(count for *_, count in terms) <= MOST_SELECTED:
             (index, stride, count), chosen = terms[0], None
             for i in range(count):
                 option = self._load(Stored(pointer, offset + i * stride, True, terms[1:]), kind)
                 chosen = self.select(
-                    kind, i == 0 or self.compare("eq", "i32", index, i), option, chosen
+                    kind, i == 0 or self.compare("eq", INT32, index, i), option, chosen
                 )
             return self.operand(chosen, kind)
         total: Value = 0
         for index, stride, _ in terms:
-            total = self.add("i32", total, self.mul("i32", index, stride))
-        places = self.pure(f"getelementptr {kind}, ptr {address}, {self.typed(total, 'i32')}")
+            total = self.add(INT32, total, self.mul(INT32, index, stride))
+        places = self.pure(f"getelementptr {kind}, ptr {address}, {self.typed(total, INT32)}")
         arguments = (
-            f"{vector('ptr')} {places}, i32 1, {self.typed(True, 'i1')}, {vector(kind)} poison"
+            f"<{LANES} x ptr> {places}, i32 1, {self.typed(True, BOOL)}, {kind.vector} poison"
         )
-        return self.pure(f"call {vector(kind)} @llvm.masked.gather({arguments})")
+        return self.pure(f"call {kind.vector} @llvm.masked.gather({arguments})")
+
+
+def _lane_by_lane(symbol: str, kind: Kind, arguments: int) -> str:
+    """The text that declares a function of numbers, and defines `symbol.lanes` for vectors."""
+    code, result = Code(), "poison"
+    vectors = [f"{kind.vector} %x{i}" for i in range(arguments)]
+    for lane in range(LANES):
+        given = [code.pure(f"extractelement {vector}, i32 {lane}") for vector in vectors]
+        found = code.pure(f"call {kind} {symbol}({', '.join(f'{kind} {x}' for x in given)})")
+        result = code.pure(f"insertelement {kind.vector} {result}, {kind} {found}, i32 {lane}")
+    # With these attributes, LLVM drops a call whose result is not used.
+    heading = f"{kind.vector} {symbol}.lanes({', '.join(vectors)}) memory(none) willreturn #0"
+    body = "\n".join([*code.lines, f"ret {kind.vector} {result}"])
+    declaration = f"declare {kind} {symbol}({', '.join([kind.name] * arguments)})"
+    return f"{declaration}\ndefine internal {heading} {{\n{body}\n}}"
 
 
 def _is(value: Value, number: float) -> bool:
     return is_known(value) and value == number
 
 
-def _in_memory(kind: str) -> str:
-    return "i8" if kind == "i1" else kind
+def _in_memory(kind: Kind) -> Kind:
+    return BYTE if kind is BOOL else kind

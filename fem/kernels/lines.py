@@ -4,14 +4,18 @@
 """
 
 from collections.abc import Sequence
-from typing import Any
+
+import numpy as np
+from jax.extend.core import ClosedJaxpr
 
 from fem.kernels import jaxprs
-from fem.kernels.lanes import LANES, SIGNATURE, Code, Stored, kind_of, vector
+from fem.kernels.arrays import in_memory, objects
+from fem.kernels.kinds import LANES, Kind, kind_of
+from fem.kernels.lanes import SIGNATURE, Code, Stored
 from fem.kernels.sweep import prepare
 
 
-def lines(closed: Any) -> str:
+def lines(closed: ClosedJaxpr) -> str:
     """LLVM text for `@sweep(buffers, sizes, chunk)`, which does one chunk of the lines.
 
     The buffers are a field (component, length, line), a number for each component, and the result
@@ -38,8 +42,8 @@ def lines(closed: Any) -> str:
         size = code.pure(f"mul i64 {count}, {length}")
         source = at(at(field, component, size), first, 1)
         line = [Stored(at(source, count, i), 0, False) for i in range(length)]
-        number = jaxprs.in_memory(at(numbers, component, 1), (), True)
-        (found,) = jaxprs.run(code, closed, [jaxprs.objects(line), number])
+        number = in_memory(at(numbers, component, 1), (), True)
+        (found,) = jaxprs.run(code, closed, [objects(line), number])
         target = at(at(result, component, size), first, length)
         for start in range(0, length, LANES):
             tile = found[start : start + LANES]
@@ -49,12 +53,12 @@ def lines(closed: Any) -> str:
     return code.function(SIGNATURE) + prepare([], [])
 
 
-def _transposed(code: Code, kind: str, values: Any) -> list[str]:
+def _transposed(code: Code, kind: Kind, values: np.ndarray) -> list[str]:
     """For each lane, a vector of its values, by perfect shuffles."""
 
     def shuffle(a: str, b: str, places: Sequence[int]) -> str:
         mask = f"<{len(places)} x i32> <{', '.join(f'i32 {place}' for place in places)}>"
-        return code.pure(f"shufflevector {vector(kind)} {a}, {vector(kind)} {b}, {mask}")
+        return code.pure(f"shufflevector {kind.vector} {a}, {kind.vector} {b}, {mask}")
 
     rows = [code.operand(value, kind) for value in values] + ["poison"] * (LANES - len(values))
     half = LANES // 2

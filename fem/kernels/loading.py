@@ -4,81 +4,118 @@ import contextlib
 import ctypes
 import functools
 import hashlib
-import os
+import re
 import string
-import sys
 import tempfile
 import threading
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, NamedTuple
 
 import jax
-import llvmlite
-from llvmlite import binding
 
-_HANDLER, _ELSEWHERE = (Path(__file__).with_name(f"{own}.ll") for own in ("handler", "elsewhere"))
-_ANYWHERE = "define internal void @elsewhere(ptr %attributes) { ret void }\n"
-_loaded: dict[str, Any] = {}  # by target; machine code lives as long as its entry here
-_llvm_in_use = threading.Lock()
+from fem.kernels.kinds import Unsupported
+
+if TYPE_CHECKING:
+    from llvmlite.binding import LLJIT, ResourceTracker, TargetMachine
+
+# The versions of XLA's foreign function interface whose c_api.h agrees with `handler.ll`. The
+# handler states the first. Minor versions have moved fields before, so each new one must be read.
+INTERFACES = ((0, 3), (0, 4), (0, 5), (0, 6))
+_HANDLER = Path(__file__).with_name("handler.ll")
+_loaded: dict[str, "ResourceTracker"] = {}  # by target; machine code lives as long as its entry
+_llvm_in_use = threading.RLock()
+
+
+class Host(NamedTuple):
+    description: str  # all that machine code depends on
+    compiler: "TargetMachine"
+    linker: "LLJIT"
 
 
 def register(sweep: str, arguments: int, results: int) -> str:
     """The name under which `jax.ffi.ffi_call` runs a sweep with so many buffers."""
-    handler = string.Template(_HANDLER.read_text("utf-8"))
-    text = handler.substitute(arguments=arguments, results=results) + sweep
-    text += _ELSEWHERE.read_text("utf-8") if sys.platform == "linux" else _ANYWHERE
+    handler, (major, minor) = string.Template(_HANDLER.read_text("utf-8")), INTERFACES[0]
+    text = handler.substitute(arguments=arguments, results=results, major=major, minor=minor)
+    text += sweep
     with _llvm_in_use:
-        processor, machine, linker = _host()
-        name = "tqc_" + hashlib.sha256((processor + text).encode()).hexdigest()[:32]
+        name = "tqc_" + hashlib.sha256((host().description + text).encode()).hexdigest()[:32]
         if name not in _loaded:
-            library = binding.JITLibraryBuilder().add_object_img(_cached(name, text, machine))
-            _loaded[name] = (
-                library.add_current_process().export_symbol("handler").link(linker, name)
-            )
-            function = ctypes.CFUNCTYPE(ctypes.c_void_p, ctypes.c_void_p)(_loaded[name]["handler"])
+            library = _link(name, _cached(name, text))
+            function = ctypes.CFUNCTYPE(ctypes.c_void_p, ctypes.c_void_p)(library["handler"])
             jax.ffi.register_ffi_target(name, jax.ffi.pycapsule(function), platform="cpu")
+            _loaded[name] = library
     return name
 
 
 @functools.cache
-def _host() -> tuple[str, Any, Any]:
-    """All that machine code depends on, a compiler for this processor, and a linker."""
-    binding.initialize_native_target()
-    binding.initialize_native_asmprinter()
-    cpu, features = binding.get_host_cpu_name(), binding.get_host_cpu_features().flatten()
-    machine = binding.Target.from_default_triple().create_target_machine(
-        cpu=cpu, features=features, opt=2, reloc="pic", codemodel="small"
-    )
-    return f"{llvmlite.__version__} {cpu} {features}", machine, binding.create_lljit_compiler()
+def host() -> Host:
+    """LLVM's tools for this processor, or `Unsupported` if XLA could not call what they build."""
+    if (version := interface()) not in INTERFACES:
+        raise Unsupported("they do not know version {}.{} of XLA's interface".format(*version))
+    # Until its backend runs, JAX only queues a target, and XLA's refusal would come too late.
+    jax.devices("cpu")
+    from llvmlite import __version__, binding
+
+    with _llvm_in_use:
+        binding.initialize_native_target()
+        binding.initialize_native_asmprinter()
+        cpu, features = binding.get_host_cpu_name(), binding.get_host_cpu_features().flatten()
+        compiler = binding.Target.from_default_triple().create_target_machine(
+            cpu=cpu, features=features, opt=2, reloc="pic", codemodel="small"
+        )
+        # JITLink maps an object in one piece. The default linker maps code and constants apart,
+        # and aborts the process if other mappings put them more than 2 GiB from each other.
+        linker = binding.create_lljit_compiler(use_jit_link=True, suppress_errors=True)
+    return Host(f"{__version__} {cpu} {features}", compiler, linker)
 
 
-def _cached(name: str, text: str, machine: Any) -> bytes:
+def interface() -> tuple[int, ...]:
+    """The major and minor version of the installed XLA's foreign function interface."""
+    header = Path(jax.ffi.include_dir(), "xla", "ffi", "api", "c_api.h").read_text("utf-8")
+    return tuple(map(int, re.findall(r"#define XLA_FFI_API_M(?:AJ|IN)OR (\d+)", header)))
+
+
+def _cached(name: str, text: str) -> bytes:
+    """The machine code of a text. On disk it ends in a checksum, since damaged code would run."""
     folder = jax.config.jax_compilation_cache_dir  # type: ignore[attr-defined]
     if not folder:
-        return _compile(text, machine)
+        return _compile(text)
+
+    def sealed(code: bytes) -> bytes:
+        return code + hashlib.sha256(name.encode() + code).digest()
+
     path = Path(folder, "kernels", f"{name}.o")
     with contextlib.suppress(OSError):
-        return path.read_bytes()
-    code = _compile(text, machine)
+        stored = path.read_bytes()
+        if stored == sealed(code := stored[: -len(sealed(b""))]):
+            return code
+    code = _compile(text)
     # A folder that cannot be written only costs time. Other processes see a whole file or none.
     with contextlib.suppress(OSError):
         path.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.NamedTemporaryFile(dir=path.parent) as file:
-            file.write(code)
-            file.flush()
-            os.fsync(file.fileno())
-            path.hardlink_to(file.name)
+        with tempfile.TemporaryDirectory(dir=path.parent) as scratch:
+            Path(scratch, name).write_bytes(sealed(code))
+            Path(scratch, name).replace(path)
     return code
 
 
-def _compile(text: str, machine: Any) -> bytes:
-    module = binding.parse_assembly(text)
-    module.triple, module.data_layout = machine.triple, str(machine.target_data)
+def _compile(text: str) -> bytes:
+    from llvmlite import binding
+
+    module, compiler = binding.parse_assembly(text), host().compiler
+    module.triple, module.data_layout = compiler.triple, str(compiler.target_data)
     module.verify()
-    builder = binding.create_pass_builder(machine, binding.create_pipeline_tuning_options(1))
+    builder = binding.create_pass_builder(compiler, binding.create_pipeline_tuning_options(1))
     passes = binding.create_new_module_pass_manager()
     passes.add_sroa_pass()
     passes.add_simplify_cfg_pass()
     passes.add_aggressive_dce_pass()
     passes.run(module, builder)
-    return machine.emit_object(module)
+    return compiler.emit_object(module)
+
+
+def _link(name: str, code: bytes) -> "ResourceTracker":
+    from llvmlite import binding
+
+    builder = binding.JITLibraryBuilder().add_object_img(code).add_current_process()
+    return builder.export_symbol("handler").link(host().linker, name)

@@ -10,9 +10,13 @@ from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+from jax.core import ShapedArray
+from jax.extend.core import ClosedJaxpr
 
 from fem.kernels import elementary, jaxprs
-from fem.kernels.lanes import LANES, SIGNATURE, Code, Value, Variable, kind_of, vector
+from fem.kernels.arrays import in_memory, objects
+from fem.kernels.kinds import BOOL, FLOAT64, INT32, LANES, Kind, Unsupported, kind_of
+from fem.kernels.lanes import SIGNATURE, Code, Value, Variable
 
 HUGE_FROM_VOXELS = 30_000
 
@@ -35,7 +39,7 @@ class _Grid(NamedTuple):
     voxels: str
 
 
-def sweep(closed: Any, inputs: Counts, outputs: Counts) -> str:
+def sweep(closed: ClosedJaxpr, inputs: Counts, outputs: Counts) -> str:
     """LLVM text for `@sweep(buffers, sizes, chunk)`, which does one chunk of the blocks.
 
     `buffers` points at those of the arguments and then the results. `sizes` holds the voxels in a
@@ -50,14 +54,17 @@ def sweep(closed: Any, inputs: Counts, outputs: Counts) -> str:
     start, stop = code.chunk_of(blocks)
     nodal_in, local_in, shared = _parts(buffers[: len(arguments)], arguments, inputs)
     nodal_out, local_out, summed = _parts(buffers[len(arguments) :], results, outputs)
+    for _, aval in [*nodal_out, *summed]:
+        if aval.dtype.name not in ("float32", "float64", "int32"):
+            raise Unsupported(f"they lack sums of {aval.dtype.name} over voxels")
 
     totals: dict[Value, Variable] = {}  # by the register that is summed
     faces = _Faces(code, sizes, start)
     with code.counting(start, stop) as block:
         first, touched = code.pure(f"mul i64 {block}, {LANES}"), faces.next()
         values = [_gather(code, grid, first, touched, *each) for each in nodal_in]
-        values += [jaxprs.in_memory(_block(code, block, *each), each[1].shape) for each in local_in]
-        values += [jaxprs.in_memory(buffer, aval.shape, True) for buffer, aval in shared]
+        values += [in_memory(_block(code, block, *each), each[1].shape) for each in local_in]
+        values += [in_memory(buffer, aval.shape, True) for buffer, aval in shared]
         found = iter(jaxprs.run(code, closed, values))
         for buffer, aval in nodal_out:
             _scatter(code, grid, first, touched, buffer, aval, next(found))
@@ -105,7 +112,7 @@ def _parts(buffers: Sequence[str], avals: Sequence[Any], counts: Counts) -> list
     return [pairs[: counts.nodal], pairs[counts.nodal : middle], pairs[middle:]]
 
 
-def _block(code: Code, block: str, buffer: str, aval: Any) -> str:
+def _block(code: Code, block: str, buffer: str, aval: ShapedArray) -> str:
     start = code.place(buffer, kind_of(aval.dtype), code.pure(f"mul i64 {block}, {aval.size}"))
     code.ahead[start] = aval.size * LANES * aval.dtype.itemsize
     return start
@@ -115,14 +122,14 @@ class _Faces:
     """Which far faces each voxel touches, from its place in its row, its plane and the grid."""
 
     def __init__(self, code: Code, sizes: Sequence[str], start: str) -> None:
-        self.code, self.sizes = code, [code.splat(size, "i32") for size in sizes]
-        first = code.mul("i32", code.splat(code.pure(f"trunc i64 {start} to i32"), "i32"), LANES)
-        number = code.add("i32", first, f"<{', '.join(f'i32 {i}' for i in range(LANES))}>")
-        self.places = [code.variable("i32") for _ in sizes]
+        self.code, self.sizes = code, [code.splat(size, INT32) for size in sizes]
+        first = code.mul(INT32, code.splat(code.pure(f"trunc i64 {start} to i32"), INT32), LANES)
+        number = code.add(INT32, first, f"<{', '.join(f'i32 {i}' for i in range(LANES))}>")
+        self.places = [code.variable(INT32) for _ in sizes]
         for place, size in zip(self.places[:2], self.sizes, strict=False):
-            code.write(place, code.binary("urem", "i32", number, size))
+            code.write(place, code.binary("urem", INT32, number, size))
         code.write(self.places[2], number)
-        self.steps = [code.binary("urem", "i32", LANES, size) for size in self.sizes[:2]]
+        self.steps = [code.binary("urem", INT32, LANES, size) for size in self.sizes[:2]]
 
     def next(self) -> Value:
         """For the next block, bits for the faces of z, y and x; 8 past the last voxel."""
@@ -131,23 +138,23 @@ class _Faces:
         for bit, (at, size, part) in enumerate(
             zip(now, self.sizes, [1, *self.sizes], strict=False)
         ):
-            far = code.compare("ge", "i32", at, code.sub("i32", size, part))
-            touched = code.add("i32", touched, code.select("i32", far, 1 << bit, 0))
+            far = code.compare("ge", INT32, at, code.sub(INT32, size, part))
+            touched = code.add(INT32, touched, code.select(INT32, far, 1 << bit, 0))
         for place, at, size, step in zip(self.places, now, self.sizes, self.steps, strict=False):
-            further = code.add("i32", at, step)
-            code.write(place, code.call("umin", "i32", further, code.sub("i32", further, size)))
-        code.write(self.places[2], code.add("i32", now[2], LANES))
-        return code.select("i32", code.compare("lt", "i32", now[2], self.sizes[2]), touched, 8)
+            further = code.add(INT32, at, step)
+            code.write(place, code.call("umin", INT32, further, code.sub(INT32, further, size)))
+        code.write(self.places[2], code.add(INT32, now[2], LANES))
+        return code.select(INT32, code.compare("lt", INT32, now[2], self.sizes[2]), touched, 8)
 
 
 @contextlib.contextmanager
 def _corners(
-    code: Code, grid: _Grid, first: str, touched: Value, start: str, aval: Any
+    code: Code, grid: _Grid, first: str, touched: Value, start: str, aval: ShapedArray
 ) -> Iterator[list[str]]:
     """A loop over the sets of faces, with the addresses (2, 2, 2, component) of those lanes."""
     with code.counting(0, 8) as faces:
-        those = code.splat(code.pure(f"trunc i64 {faces} to i32"), "i32")
-        with code.when(code.compare("eq", "i32", touched, those)):
+        those = code.splat(code.pure(f"trunc i64 {faces} to i32"), INT32)
+        with code.when(code.compare("eq", INT32, touched, those)):
             offsets = [code.pure(f"mul i64 {grid.voxels}, {i}") for i in range(aval.size // 8)]
             offsets = [code.pure(f"add i64 {first}, {offset}") for offset in offsets]
             for bit, (step, size) in enumerate(zip(("1", *grid), grid, strict=False)):
@@ -159,21 +166,29 @@ def _corners(
             yield [code.pure(f"getelementptr {kind}, ptr {start}, i64 {at}") for at in offsets]
 
 
-def _gather(code: Code, grid: _Grid, first: str, touched: Value, buffer: str, aval: Any) -> Any:
+def _gather(
+    code: Code, grid: _Grid, first: str, touched: Value, buffer: str, aval: ShapedArray
+) -> Any:
     kind = kind_of(aval.dtype)
     values = [code.variable(kind) for _ in range(aval.size)]
     for value in values:
         code.write(value, 0)
     with _corners(code, grid, first, touched, buffer, aval) as addresses:
         for value, address in zip(values, addresses, strict=True):
-            rest = f"{code.typed(code.active, 'i1')}, {code.typed(code.read(value), kind)}"
-            load = f"call {vector(kind)} @llvm.masked.load(ptr {address}, i32 1, {rest})"
+            rest = f"{code.typed(code.active, BOOL)}, {code.typed(code.read(value), kind)}"
+            load = f"call {kind.vector} @llvm.masked.load(ptr {address}, i32 1, {rest})"
             code.write(value, code.effect(load))
-    return jaxprs.objects([code.read(value) for value in values], aval.shape)
+    return objects([code.read(value) for value in values], aval.shape)
 
 
 def _scatter(
-    code: Code, grid: _Grid, first: str, touched: Value, buffer: str, aval: Any, array: np.ndarray
+    code: Code,
+    grid: _Grid,
+    first: str,
+    touched: Value,
+    buffer: str,
+    aval: ShapedArray,
+    array: np.ndarray,
 ) -> None:
     """Masked stores are slow on some processors. So the other lanes add zero, and the buffer has a
     spare vector at each end."""
@@ -187,23 +202,24 @@ def _scatter(
             code.write(place, code.add(kind, code.read(place), share))
 
 
-def _accumulate(code: Code, totals: dict[Value, Variable], value: Value, kind: str) -> Variable:
+def _accumulate(code: Code, totals: dict[Value, Variable], value: Value, kind: Kind) -> Variable:
     """Sums are in float64, where many equal terms do not round alike."""
-    wide = elementary.convert(code, kind, "double", code.operand(value, kind))
+    wide = elementary.convert(code, kind, FLOAT64, code.operand(value, kind))
     if wide not in totals:
-        totals[wide] = total = code.variable("double")
-        code.entry.append(f"store {vector('double')} zeroinitializer, ptr {total.pointer}")
-        code.write(total, code.add("double", code.read(total), wide))
+        totals[wide] = total = code.variable(FLOAT64)
+        code.entry.append(f"store {FLOAT64.vector} zeroinitializer, ptr {total.pointer}")
+        code.write(total, code.add(FLOAT64, code.read(total), wide))
     return totals[wide]
 
 
-def _write_sums(code: Code, totals: Sequence[Variable], buffer: str, aval: Any) -> None:
+def _write_sums(code: Code, totals: Sequence[Variable], buffer: str, aval: ShapedArray) -> None:
     kind = kind_of(aval.dtype)
     row = code.pure(f"mul i64 %chunk, {aval.size}")
     for i, total in enumerate(totals):
-        lanes = code.typed(code.read(total), "double")
+        lanes = code.typed(code.read(total), FLOAT64)
         value = code.pure(f"call reassoc double @llvm.vector.reduce.fadd(double 0.0, {lanes})")
-        value = code.pure(f"fptrunc double {value} to float") if kind == "float" else value
+        if kind is not FLOAT64:
+            value = code.pure(f"{'fptrunc' if kind.real else 'fptosi'} double {value} to {kind}")
         index = code.pure(f"add i64 {row}, {i}")
         address = code.pure(f"getelementptr {kind}, ptr {buffer}, i64 {index}")
         code.lines.append(f"store {kind} {value}, ptr {address}")
