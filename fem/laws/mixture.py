@@ -48,7 +48,7 @@ class Mixture(NamedTuple):
 
     @classmethod
     def of(cls, laws: Sequence[Law]) -> "Mixture":
-        forms = [_form(law) for law in laws]
+        forms = [form_of(law) for law in laws]
         distinct = list(dict.fromkeys(forms))
         group = np.array([distinct.index(form) for form in forms], np.int32)
         member = np.array([forms[:i].count(form) for i, form in enumerate(forms)], np.int32)
@@ -87,7 +87,7 @@ class Mixture(NamedTuple):
 
         tangents: dict[Any, list] = {}
         for response in responses:
-            tangents.setdefault(_form(response.tangent), []).append(response.tangent)
+            tangents.setdefault(form_of(response.tangent), []).append(response.tangent)
         common = [
             r._replace(state=r.state._replace(internal=None), spin=None, tangent=None)
             for r in responses
@@ -103,7 +103,8 @@ class Mixture(NamedTuple):
         return [pick(laws, pick(self.member, phase)) for laws in self.groups]
 
 
-def _form(tree: Any) -> tuple:
+def form_of(tree: Any) -> tuple:
+    """What pytrees that differ only in their numbers have in common."""
     leaves, structure = jax.tree.flatten(tree)
     return structure, tuple(map(np.shape, leaves))
 

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import tqc_jax
+from fem.kernels import fallback
 
 
 @pytest.fixture(scope="session")
@@ -84,3 +85,10 @@ def external_work_j():
         return np.trapezoid(*curves, axis=0).sum() * np.prod(result.size_mm) / 1e3
 
     return integrate
+
+
+@pytest.fixture
+def said(caplog, monkeypatch):
+    """A function that gives the warnings of this test, in which none has been given before."""
+    monkeypatch.setattr(fallback, "_said", set())
+    return lambda: [r.message for r in caplog.records if r.name == fallback.__name__]

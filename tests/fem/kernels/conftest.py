@@ -3,7 +3,6 @@ import numpy as np
 import pytest
 
 from fem.grid import Grid
-from fem.kernels import fallback
 
 
 @pytest.fixture(scope="session")
@@ -35,10 +34,3 @@ def both_ways():
         return ours, theirs, jaxpr
 
     return run
-
-
-@pytest.fixture
-def said(caplog, monkeypatch):
-    """A function that gives the warnings of this test, in which none has been given before."""
-    monkeypatch.setattr(fallback, "_said", set())
-    return lambda: [r.message for r in caplog.records if r.name == fallback.__name__]

@@ -1,4 +1,4 @@
-"""Every primitive that kernels have, in every type, against `lax`. One kernel holds a type's cases."""
+"""The kernels' primitives, in every type, against `lax`. A type's cases share a kernel."""
 
 import functools
 import itertools
@@ -105,7 +105,8 @@ def with_known_operands(a):
         return {"known": jnp.asarray(special(dtype))}
     edges = special(dtype)
     few = edges[[0, 3, -1]] if dtype.kind == "f" else edges[:3]  # NaN, 1 and −∞; or 0, 1 and −1
-    for name in "add sub mul div rem max min lt ne bitwise_and bitwise_or".split():
+    operations = "add sub mul div rem max min lt ne bitwise_and bitwise_or"
+    for name in operations.split():
         if any(name in names.split() and dtype.kind in kinds for kinds, names in BINARY.items()):
             function = getattr(lax, name)
             if (name, dtype.kind) != ("rem", "f"):
@@ -143,7 +144,7 @@ def reductions(row, odd, matrix, index):
     }
     if row.dtype.kind != "b":
         found["sums"] = [lax.reduce_sum(matrix, [0]), lax.reduce_prod(matrix, [0, 1])]
-        found['running sums'] = [lax.cumsum(matrix, 1), lax.cumprod(row)]
+        found["running sums"] = [lax.cumsum(matrix, 1), lax.cumprod(row)]
         found["running extremes"] = [lax.cummax(odd, reverse=True), lax.cummin(odd)]
     if row.dtype.kind != "f":
         ways = (lax.reduce_and, lax.reduce_or, lax.reduce_xor)

@@ -1,8 +1,8 @@
 """Seeded random programs, run in a kernel and as plain JAX.
 
 A program draws operations, branches and loops, and applies them to whatever it has made so far. Its
-real numbers are multiples of 1/64 within ±32, so no comparison hangs on round-off, and both ways must
-agree exactly. `TQC_TEST_PROGRAMS=1000` in the environment tries that many.
+real numbers are multiples of 1/64 within ±32, so no comparison hangs on round-off, and both ways
+must agree exactly. `TQC_TEST_PROGRAMS=1000` in the environment tries that many.
 """
 
 import os
