@@ -7,6 +7,7 @@ takes its plain path.
 import contextlib
 import functools
 import math
+import os
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -26,8 +27,11 @@ _VOXELS_PER_THREAD, _LINE_ENTRIES_PER_THREAD = 2**14, 2**18
 _MOST_CHUNKS, _LINE_CHUNKS_PER_THREAD = 64, 16
 
 
-def possible() -> bool:
-    """Whether this process has an XLA and an LLVM with which kernels can be built."""
+def enabled() -> bool:
+    """Whether to use kernels: on a CPU, unless the environment has `TQC_KERNELS=0`, and if this
+    process has an XLA and an LLVM with which they can be built."""
+    if os.environ.get("TQC_KERNELS") == "0" or jax.default_backend() != "cpu":
+        return False
     with contextlib.suppress(Unsupported), fallback.on_failure():
         return bool(loading.host())
     return False

@@ -12,6 +12,7 @@ from jax import Array
 
 from fem import green
 from fem.grid import POINTS, Grid, gather, scatter
+from fem.kernels import calling
 from fem.tensors import BASIS
 
 # For `jax.jit`: XLA uses AVX-512 only if asked to.
@@ -67,5 +68,5 @@ class Modes:
         parts = jnp.asarray(np.einsum("cij,ckl->cijkl", BASIS, BASIS), bulk_over_shear.dtype)
         bulk = 3 * bulk_over_shear * parts[5]
         centred = bulk * self.averaged
-        grid = dataclasses.replace(self.grid, fused=jax.default_backend() == "cpu")
+        grid = dataclasses.replace(self.grid, fused=calling.enabled())
         return green.elastic(grid, 2 * parts[:5].sum(0) + bulk - centred, centred, False)
