@@ -19,6 +19,7 @@ from tqc_jax.cli import (
 from tqc_jax.cli.shared import run
 
 _OBJECTS_PER_COLLECTION = 200_000
+_LARGEST_REUSED_BYTES = 31 * 2**20
 
 
 class _Group(click.Group):
@@ -27,6 +28,9 @@ class _Group(click.Group):
         # at exit, would take a fifth of a short command's time.
         gc.set_threshold(_OBJECTS_PER_COLLECTION)
         atexit.register(gc.freeze)
+        # Each increment of a solve frees its scratch arrays, and faulting them in again takes time.
+        # Once glibc has seen a block this large freed, it keeps up to twice as much for reuse.
+        bytes(_LARGEST_REUSED_BYTES)
         return run(lambda: click.Group.invoke(self, ctx))
 
 

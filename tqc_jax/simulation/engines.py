@@ -18,6 +18,7 @@ import platformdirs
 
 from fem.engines import Engine
 from fem.grid import LANES, Grid
+from fem.kernels import calling
 from tqc_jax.errors import InputError
 from tqc_jax.messages import by
 from tqc_jax.simulation import resources
@@ -27,8 +28,11 @@ ENGINES = ("jax", "dolfinx")
 MAX_CACHE_BYTES = 2**30
 # Peak memory per voxel in float32 with eight points, and what each feature adds to it.
 _BYTES = {"jax": 680, "finite": 1450, "backstress": 400, "slip family": 3000, "heat": 100}
+# The same on a GPU: a quarter more than XLA reports for the compiled programs of `paper`,
+# `dual-phase` and `copper`. None has a backstress, which is taken to grow as finite strain does.
+_GPU_BYTES = {"jax": 2200, "finite": 3300, "backstress": 900, "slip family": 8000, "heat": 250}
 _DOLFINX_BYTES, _ONE_POINT_BYTES = 3000, 1150
-# Without kernels, as on a GPU, the Gauss points' gradients and stresses are in memory too.
+# On a CPU without kernels, XLA keeps the Gauss points' gradients and stresses in memory too.
 _UNFUSED = 5.5
 _dolfinx_in_use = threading.Lock()
 
@@ -42,8 +46,13 @@ def choose(engine: str | None) -> str:
     return engine or "jax"
 
 
-def bytes_per_voxel(study: Study, engine: str, precision: str = "float64") -> float:
-    """A solve's peak memory. By default it allows for going on in float64."""
+def bytes_per_voxel(
+    study: Study, engine: str, precision: str = "float64", fused: bool = True
+) -> float:
+    """A solve's peak memory. By default it allows for going on in float64.
+
+    `fused` is false for a grid that does without the kernels even where they are enabled.
+    """
     counts = {
         "jax": 1,
         "finite": study.kinematics == "finite",
@@ -51,10 +60,14 @@ def bytes_per_voxel(study: Study, engine: str, precision: str = "float64") -> fl
         "slip family": sum(len(p.crystal.initial_mpa or [0]) for p in study.phase if p.crystal),
         "heat": bool(study.heat_keys),
     }
-    own = float(sum(_BYTES[name] * count for name, count in counts.items()))
+    gpu = resources.gpu_count() > 0
+    sizes = _GPU_BYTES if gpu else _BYTES
+    own = float(sum(sizes[name] * count for name, count in counts.items()))
     if study.element == "reduced":
         own = own / 8 + _ONE_POINT_BYTES
-    own *= np.dtype(precision).itemsize / 4 * (_UNFUSED if resources.gpu_count() else 1)
+    own *= np.dtype(precision).itemsize / 4
+    if not (gpu or (fused and calling.enabled())):
+        own *= _UNFUSED
     return own + (engine == "dolfinx") * _DOLFINX_BYTES
 
 
@@ -83,10 +96,14 @@ def place(grid: Grid, study: Study, engine: str, devices: int | None = None) -> 
             f"a {by(grid.shape)} grid cannot be cut into {devices} equal slabs: "
             f"{devices} must divide its length along x, and {LANES}·{devices} its voxels"
         )
-    share = 1 / count if gpus else _UNFUSED if count > 1 else 1
-    resources.check_memory(share * needed, grid.shape, engine=engine)
+
+    def check_memory(precision: str) -> None:
+        each = bytes_per_voxel(study, engine, precision, grid.fused) / (count if gpus else 1)
+        resources.check_memory(each, grid.shape, engine=engine)
+
+    check_memory(study.precision)
     try:
-        resources.check_memory(share * bytes_per_voxel(study, engine), grid.shape, engine=engine)
+        check_memory("float64")
     except InputError:
         return Placement(grid, widens=False)
     return Placement(grid, widens=True)
@@ -115,9 +132,6 @@ def trim(folder: Path, limit: int) -> None:
 @contextlib.contextmanager
 def running(engine: str, grid: Grid) -> Iterator[Engine | None]:
     """The engine that has the last word on equilibrium, for this thread; None for the grid."""
-    # Each increment frees its scratch arrays, and faulting them in again adds a third to a solve.
-    # Once glibc has seen a block this large freed, it keeps up to twice as much for reuse.
-    np.empty(31 * 2**20, np.uint8)
     if engine == "jax":
         yield None
     else:
@@ -139,9 +153,12 @@ def _writable(folder: Path) -> bool:
 
 @functools.lru_cache(maxsize=1)
 def _dolfinx(grid: Grid) -> Engine:
-    # Each solve is one process. So MPI needs no network transport.
-    os.environ.setdefault("UCX_TLS", "self")
-    import dolfinx
+    # Each solve is one process. So MPI, which starts with this import, needs no network transport.
+    with contextlib.ExitStack() as stack:
+        if "UCX_TLS" not in os.environ:
+            os.environ["UCX_TLS"] = "self"
+            stack.callback(os.environ.pop, "UCX_TLS")
+        import dolfinx
 
     from fem.engines import dolfinx as dolfinx_engine
 

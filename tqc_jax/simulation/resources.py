@@ -1,6 +1,9 @@
 """The machine's resources: its GPUs, and whether a grid fits in its memory."""
 
+import ctypes
+import functools
 import math
+import os
 
 import jax
 import psutil
@@ -12,23 +15,65 @@ from tqc_jax.messages import by
 WORKER_BYTES = 380e6
 # Less than JAX itself has taken already. So small a solve need not wait for Dask's import.
 _SURELY_FITS_BYTES = 100e6
+# The first process to ask. Its forks inherit the answer.
+_computing_process = functools.cache(os.getpid)
+
+
+def check_process() -> None:
+    """Before JAX computes: raise `InputError` in a fork of a process in which it has computed.
+
+    A fork has none of JAX's threads, and would wait for them for ever.
+    """
+    if _computing_process() != os.getpid():
+        raise InputError(
+            "this process was forked from one that had started JAX, and JAX would hang in it; "
+            'start workers by spawn, as in multiprocessing.get_context("spawn").Pool()'
+        )
 
 
 def gpu_count() -> int:
     """The number of GPUs that JAX can use here."""
+    check_process()
     return jax.local_device_count() if jax.default_backend() == "gpu" else 0
 
 
-def free_bytes(gpu: bool = False) -> float:
-    """What this process can still take: on its first GPU, or within its container's and job's
-    limits on the host."""
+def free_bytes(gpu: bool = False, workers: bool = False) -> float:
+    """What this process, or else its new `workers`, can still take: on the first GPU, or within the
+    container's and job's limits on the host."""
     if gpu:
-        stats = jax.local_devices()[0].memory_stats()
-        return stats["bytes_limit"] - stats["bytes_in_use"]
+        device = jax.local_devices()[0]
+        # JAX's pool, by default three quarters of the GPU, is of use to this process alone. An
+        # allocator that keeps no pool has no statistics.
+        stats, unclaimed = device.memory_stats() or {}, _unclaimed_bytes(device.local_hardware_id)
+        limit = stats.get("bytes_limit", math.inf)
+        if workers:
+            return min(limit, unclaimed)
+        pool = stats.get("pool_bytes", stats.get("bytes_limit", 0))
+        return min(limit, pool + unclaimed) - stats.get("bytes_in_use", 0)
     from distributed.system import memory_limit
 
     allowed = memory_limit() - psutil.Process().memory_info().rss
     return max(min(psutil.virtual_memory().available, allowed), 0)
+
+
+def _unclaimed_bytes(ordinal: int) -> float:
+    """A GPU's memory that no process holds, by NVIDIA's driver; infinite if that cannot tell."""
+    try:
+        cuda = ctypes.CDLL("libcuda.so.1")
+    except OSError:
+        return math.inf
+    device, context = ctypes.c_int(), ctypes.c_void_p()
+    free, total = ctypes.c_size_t(), ctypes.c_size_t()
+    # Each call returns 0 if it succeeds. JAX has started the driver, and uses the same context.
+    if cuda.cuDeviceGet(ctypes.pointer(device), ordinal) or cuda.cuDevicePrimaryCtxRetain(
+        ctypes.pointer(context), device
+    ):
+        return math.inf
+    if not cuda.cuCtxPushCurrent_v2(context):
+        cuda.cuMemGetInfo_v2(ctypes.pointer(free), ctypes.pointer(total))
+        cuda.cuCtxPopCurrent_v2(ctypes.pointer(context))
+    cuda.cuDevicePrimaryCtxRelease_v2(device)
+    return free.value if total.value else math.inf
 
 
 def check_memory(
@@ -45,7 +90,7 @@ def check_memory(
     else:
         needs = {False: max(workers, 1) * grid_bytes + workers * WORKER_BYTES}
     for gpu, needed in needs.items():
-        if needed > _SURELY_FITS_BYTES and needed > (free := free_bytes(gpu)):
+        if needed > _SURELY_FITS_BYTES and needed > (free := free_bytes(gpu, workers > 0)):
             many = workers > 1
             raise InputError(
                 f"a {by(shape)} grid needs about {needed / 1e9:.3g} GB on the {engine} "
