@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from fem.law_check import runs_in_kernels
 from tqc_jax import InputError, solve
 
 PAGE = Path(__file__).parents[2] / "docs" / "laws.md"
@@ -22,6 +23,14 @@ def page():
 def test_both_engines_solve_with_it(page, assert_same):
     assert [result.engine for result in page["results"]] == ["jax", "dolfinx"]
     assert_same(*page["results"])
+
+
+def test_it_runs_in_kernels(page, said):
+    """The page's law is given a new class, so that it is checked and compiled here."""
+    law = page["study"].phase[0].law
+    again = type("Again", (type(law),), {})(*law)
+    assert runs_in_kernels(again, 1.0, 293.15, "float64")
+    assert not said()
 
 
 def test_it_flows_and_heats_as_its_closed_form(page):

@@ -11,7 +11,7 @@ import numpy as np
 
 from tqc_jax.dataset.samples import Samples
 from tqc_jax.images import Cell
-from tqc_jax.simulation import heat
+from tqc_jax.simulation import heat, resources
 from tqc_jax.study import Study, voxel_size
 
 _PART_VOXELS = 2**21
@@ -26,6 +26,9 @@ class Batch:
     parameters: np.ndarray  # (image, parameter), in the order of `study.vary`
     grain: np.ndarray | None = None  # (image, x, y, z), with crystals
     orientations: Sequence[np.ndarray] = ()  # (grain, 3, 3) for each image, with crystals
+
+    def __post_init__(self) -> None:
+        resources.check_process()  # Every model's computation starts from a batch.
 
     @classmethod
     def of(cls, samples: Samples) -> "Batch":

@@ -12,6 +12,8 @@ from jax.typing import ArrayLike
 from fem import kinematics
 from fem.grid import Grid
 from fem.heat import Medium, Thermal
+from fem.kernels import calling
+from fem.law_check import runs_in_kernels
 from fem.laws import Isotropic, Law, curves, lattices
 from fem.laws.crystal import Crystal
 from fem.laws.elasticity import Anisotropic
@@ -21,6 +23,7 @@ from fem.load import Leg, Load
 from fem.problem import Parameters
 from tqc_jax.errors import InputError
 from tqc_jax.images import Cell
+from tqc_jax.simulation import resources
 from tqc_jax.study import Study
 from tqc_jax.study.load import FINITE_BY_DEFAULT_PAST
 from tqc_jax.study.ranges import strength_mpa
@@ -43,8 +46,15 @@ _SOFTENINGS = {
 }
 
 
-def to_grid(cell: Cell) -> Grid:
-    return Grid.of(cell.phase.shape, cell.voxel_size_mm, fused=jax.default_backend() == "cpu")
+def to_grid(cell: Cell, study: Study) -> Grid:
+    """The cell's grid. It uses the kernels if they are enabled and compute the laws rightly."""
+    resources.check_process()
+    time_s = max((leg.duration_s or 0.0) / leg.increments for leg in study.load.legs)
+    fused = calling.enabled() and all(
+        runs_in_kernels(law, time_s, study.heat.initial_temperature_k, study.precision)
+        for law in laws(study.to_data()["phase"], study.kinematics == "finite")
+    )
+    return Grid.of(cell.phase.shape, cell.voxel_size_mm, fused)
 
 
 def to_load(study: Study) -> Load:
@@ -69,7 +79,7 @@ def to_parameters(
     `thermal`; by default only where they do not follow from the work.
     """
     data = data or study.to_data()
-    grid = to_grid(cell)
+    grid = to_grid(cell, study)
     shears = [
         abs(end)
         for leg in study.load.legs

@@ -57,7 +57,7 @@ def solve(
     path = None if isinstance(fields, bool | None) else fields
     if path is not None:
         field_files.check_fields(path, [*cell.files, *study.files])
-    grid, widens = engines.place(model.to_grid(cell), study, engine, devices)
+    grid, widens = engines.place(model.to_grid(cell, study), study, engine, devices)
     parameters, frames = model.to_parameters(study, cell, β1)
     parameters = parameters._replace(grid=grid)
     records: list[Record] = []

@@ -1,15 +1,20 @@
+import multiprocessing
 import os
 import subprocess
 import sys
+import tracemalloc
 
 import numpy as np
 import pytest
 
 import tqc_jax
+from fem.kernels import loading
 from tqc_jax import load_study, solve
-from tqc_jax.simulation import engines
+from tqc_jax.images import to_cell
+from tqc_jax.simulation import engines, model
 
 PAPER = load_study("paper")
+UCX_TLS = os.environ.get("UCX_TLS")
 
 
 def test_dolfinx_assembles_the_residual_that_decides_convergence(image, monkeypatch):
@@ -66,3 +71,37 @@ def test_forms_compile_without_a_cache(unwritable_cache, image):
     engines._dolfinx.cache_clear()
     first, second = (solve(image, PAPER, engine) for engine in engines.ENGINES)
     np.testing.assert_allclose(first.stress_mpa, second.stress_mpa, rtol=1e-5)
+
+
+def test_the_kernels_can_be_turned_off(image, monkeypatch):
+    study = PAPER.replace(load={"increments": 4})
+    fused, needed = solve(image, study), engines.bytes_per_voxel(study, "jax")
+    monkeypatch.setenv("TQC_KERNELS", "0")
+    monkeypatch.setattr(loading, "register", lambda *_: pytest.fail("a kernel was built"))
+    assert not model.to_grid(to_cell(image, study), study).fused
+    np.testing.assert_allclose(solve(image, study).stress_mpa, fused.stress_mpa, rtol=1e-4)
+    assert engines.bytes_per_voxel(study, "jax") > 2 * needed
+
+
+@pytest.mark.filterwarnings("ignore:.*fork")
+@pytest.mark.parametrize("job", ["solve", "properties", "predict"])
+def test_a_fork_after_a_solve_is_told_to_spawn(image, job):
+    solve(image, PAPER)
+    function = tqc_jax.load_surrogate().predict if job == "predict" else getattr(tqc_jax, job)
+    with (
+        multiprocessing.get_context("fork").Pool(1) as pool,
+        pytest.raises(tqc_jax.InputError, match="spawn"),
+    ):
+        pool.apply_async(function, [image]).get(timeout=60)
+
+
+def test_a_solve_leaves_the_allocator_and_the_environment_alone(image):
+    """Freeing a block of some megabytes would raise glibc's thresholds for the whole process."""
+    solve(image, PAPER, "dolfinx")
+    assert os.environ.get("UCX_TLS") == UCX_TLS
+    tracemalloc.start()
+    try:
+        solve(image, PAPER)
+        assert tracemalloc.get_traced_memory()[1] < 2**22
+    finally:
+        tracemalloc.stop()
