@@ -56,6 +56,11 @@ class Surrogate(abc.ABC):
         return {}
 
     @classmethod
+    def continues(cls, old: dict[str, Any], new: dict[str, Any]) -> bool:
+        """Whether two runs' records are of one model, by what `check_training` returned."""
+        return "module" not in old
+
+    @classmethod
     @abc.abstractmethod
     def fit(cls, run: Run, train: Samples, validation: Samples) -> Arrays:
         """The weights for `run.model` and `run.settings`, continuing from the run's checkpoint."""

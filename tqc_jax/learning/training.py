@@ -151,7 +151,7 @@ def _is_finished(kind: type[Surrogate], out: Path, record: dict[str, Any]) -> bo
     elif old["dataset"]["fingerprint"] != record["dataset"]["fingerprint"]:
         data = "{samples} samples, fingerprint {fingerprint}".format_map
         causes = [f"another dataset ({data(old['dataset'])}, not {data(record['dataset'])})"]
-    elif old.get("module") != record.get("module"):
+    elif not kind.continues(old, record):
         causes = [f"a module {old['model']} that computes something else"]
     if causes:
         raise InputError(f"{out} holds a run with {' and '.join(causes)}; choose another --out")

@@ -7,11 +7,13 @@ import flax.linen as nn
 import jax
 import numpy as np
 import pytest
+from flax import nnx
 
 import tqc_jax
 from tqc_jax.errors import InputError
 from tqc_jax.learning import loop
-from tqc_jax.learning.own import graph
+from tqc_jax.learning.own import graph, identity
+from tqc_jax.learning.own.adapter import adapt
 
 FIELDS = Path(__file__).parents[2] / "format-1" / "dataset"
 OPTIONS = {"epochs": 40, "learning_rate": 0.03, "batch_size": 8}
@@ -56,6 +58,42 @@ def test_it_resumes_as_if_unbroken_also_from_streamed_data(run, made_up, tmp_pat
     np.testing.assert_allclose(continued.history[:, 2:], run.history[:4, 2:], rtol=1e-3)
     with pytest.raises(InputError, match="Pooled that computes something else"):
         tqc_jax.train(Pooled(0.5), made_up(), tmp_path, **OPTIONS)
+
+
+def signature(module, seed=0):
+    return identity.signature(adapt(module, np.ones((1, 3, 2, 2, 2), "f4"), seed), (3, 2, 2, 2))
+
+
+def layer(function, name="dense"):
+    class Layer(nn.Module):
+        @nn.compact
+        def __call__(self, x):
+            return function(nn.Dense(8, name=name)(x))
+
+    return Layer()
+
+
+def test_a_module_is_known_by_what_it_computes_and_not_by_its_text():
+    first = signature(layer(nn.sigmoid))
+    assert identity.agree(first, signature(layer(lambda y: (1 + nn.tanh(y / 2)) / 2), seed=1))
+    assert not identity.agree(first, signature(layer(nn.tanh)))
+    assert not identity.agree(first, signature(layer(nn.sigmoid, name="renamed")))
+
+
+def test_a_run_that_holds_a_hash_of_its_module_resumes(run, made_up, tmp_path):
+    copy = tqc_jax.open_run(shutil.copytree(run.path, tmp_path / "run"))
+    copy.write_json("run.json", run.record | {"module": "544a9266e83b9a08"})
+    continued = tqc_jax.train(Pooled(), made_up(), copy.path, **OPTIONS | {"epochs": 41})
+    np.testing.assert_allclose(continued.history[:-1], run.history)
+    assert continued.record["module"] == run.record["module"]
+
+
+def test_the_graph_names_no_file_and_reads_out_in_full_precision(run):
+    stored = run.read_arrays("weights.npz")["graph"].tobytes()
+    assert b".py" not in stored
+    text = jax.export.deserialize(bytearray(stored)).mlir_module()
+    readout = [line for line in text.splitlines() if "dot_general" in line][-1]
+    assert "precision = [HIGHEST, HIGHEST]" in readout
 
 
 def test_other_grids_need_the_module_and_no_other_will_do(run, made_up):
@@ -109,8 +147,6 @@ def test_a_module_that_cannot_serve_writes_nothing(made_up, tmp_path, module, ca
 
 
 def test_an_nnx_module_learns(made_up, tmp_path):
-    nnx = pytest.importorskip("flax.nnx", exc_type=ImportError)
-
     class Mine(nnx.Module):
         def __init__(self, rngs):
             self.norm, self.drop = (

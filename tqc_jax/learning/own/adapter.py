@@ -36,7 +36,7 @@ def check_module(module: Any) -> None:
 
 
 def _is_flax(kind: type) -> bool:
-    # By name: importing NNX is slow, and fails under some pairs of Flax and JAX releases.
+    # By name, since importing NNX is slow.
     return any(base.__name__ == "Module" and "flax." in base.__module__ for base in kind.__mro__)
 
 

@@ -3,12 +3,17 @@
 Only a `custom_call` could reach anything but the arrays, and a graph that has one is refused.
 """
 
+import dataclasses
 from collections.abc import Callable
 from typing import Any
 
 import jax
 import numpy as np
 from jax import export
+from jax.extend.mlir import serialize_portable_artifact
+from jax.extend.mlir.dialects import stablehlo
+from jax.extend.mlir.passmanager import PassManager
+from jax.interpreters.mlir import make_ir_context
 
 from tqc_jax.errors import InputError
 
@@ -21,7 +26,8 @@ def to_graph(function: Callable[..., Any], *arguments: Any) -> np.ndarray:
         exported = export.export(jax.jit(function), platforms=("cpu", "cuda"))(*arguments)
     except (ValueError, NotImplementedError):  # It calls out of JAX.
         return np.empty(0, np.uint8)
-    return np.frombuffer(b"" if _calls_out(exported) else exported.serialize(), np.uint8)
+    stored = b"" if _calls_out(exported) else _without_locations(exported).serialize()
+    return np.frombuffer(stored, np.uint8)
 
 
 def from_graph(graph: np.ndarray) -> Callable[..., Any]:
@@ -35,6 +41,18 @@ def from_graph(graph: np.ndarray) -> Callable[..., Any]:
     if refused:
         raise InputError(f"the run's graph calls other code, and is not run; {_ADVICE}")
     return exported.call
+
+
+def _without_locations(exported: export.Exported) -> export.Exported:
+    """JAX notes the source file of each operation, by its absolute path on the user's machine."""
+    with make_ir_context():
+        module = exported.mlir_module(serialized=False)
+        PassManager.parse("builtin.module(strip-debuginfo)").run(module.operation)
+        # As JAX does, write a version that slightly older releases read too.
+        age = stablehlo.StablehloCompatibilityRequirement.WEEK_4
+        version = stablehlo.get_version_from_compatibility_requirement(age)
+        stripped = serialize_portable_artifact(module, version)
+    return dataclasses.replace(exported, mlir_module_serialized=stripped)
 
 
 def _calls_out(exported: export.Exported) -> bool:

@@ -63,7 +63,12 @@ class Network(NamedTuple):
         features, statistics = self._features(params.get("module", {}), statistics, inputs, key)
         pooled = features.mean((1, 2, 3)) if features.ndim == 5 else features
         given = {"table": pooled, "fields": features}
-        return {k: given[k] @ w[:-1] + w[-1] for k, w in params["readout"].items()}, statistics
+        # NVIDIA GPUs would otherwise multiply in TF32.
+        outputs = {
+            name: jnp.matmul(given[name], w[:-1], precision="highest") + w[-1]
+            for name, w in params["readout"].items()
+        }
+        return outputs, statistics
 
     def _features(
         self, params: Named, statistics: Named, inputs: Inputs, key: Array | None

@@ -1,7 +1,6 @@
 """A user's Flax module as a surrogate: its targets, its training and its storage."""
 
 import functools
-import hashlib
 import logging
 from collections.abc import Callable
 from typing import Any, ClassVar
@@ -20,6 +19,7 @@ from tqc_jax.learning import tables, voxels
 from tqc_jax.learning.batch import Batch, over, parts
 from tqc_jax.learning.curves import Curves
 from tqc_jax.learning.metrics import learned_points
+from tqc_jax.learning.own import identity
 from tqc_jax.learning.own.adapter import check_module
 from tqc_jax.learning.own.graph import from_graph, to_graph
 from tqc_jax.learning.own.network import Inputs, Network
@@ -50,21 +50,23 @@ class Own(Surrogate):
     @classmethod
     def check_training(cls, model: str, train: Samples, settings: Settings) -> dict[str, Any]:
         inputs = Inputs.of(Batch.of(train[:2]))
+        shape = inputs.channels(len(train.study.phase)).shape
         try:
             network = Network.of(train.study, cls.module, inputs, settings.seed)
             params = network.start(inputs, settings.seed)
-            step = jax.jit(network.__call__).lower(
-                params, network.module.statistics, inputs, jax.random.key(0)
-            )
+            signature = identity.signature(network.module, shape[1:])
         except Exception as error:  # whatever the user's code raises
-            shape = by(inputs.channels(len(train.study.phase)).shape)
             raise InputError(
-                f"{model} must turn an array (batch, x, y, z, channel), here {shape}, into one "
-                f"array with a row for each sample: {error}"
+                f"{model} must turn an array (batch, x, y, z, channel), here {by(shape)}, into "
+                f"one array with a row for each sample: {error}"
             ) from error
         if "fields" in params["readout"]:
             voxels.check_fields(f"{model}, whose output has the grid's shape,", train)
-        return {"module": hashlib.sha256(step.as_text().encode()).hexdigest()[:16]}
+        return {"module": signature}
+
+    @classmethod
+    def continues(cls, old: dict[str, Any], new: dict[str, Any]) -> bool:
+        return "module" in old and identity.agree(old["module"], new["module"])
 
     @classmethod
     def fit(cls, run: Run, train: Samples, validation: Samples) -> Arrays:
