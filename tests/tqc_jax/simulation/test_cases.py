@@ -14,7 +14,7 @@ REFERENCE, PHYSICS = (
     sorted(case.name for case in (TESTS / folder).iterdir())
     for folder in ("reference-cases", "physics-cases")
 )
-ON_BOTH = {"three-phase-box-yy", "crystal-single"}
+ON_BOTH = {*REFERENCE, "crystal-single"}
 TENSORS = {"strain": "strain_tensor", "stress": "stress_tensor_mpa", "F": "deformation_gradient"}
 
 
