@@ -3,7 +3,23 @@ import json
 import numpy as np
 import pytest
 
+import tqc_jax
+from tqc_jax.dataset.store import Dataset
 from tqc_jax.learning.cnn.specs import PROTOCOL, SPECS
+
+# The training loss in each of three steps. Round-off moves the last by up to 7e-4 of itself.
+RECORDED_MSE_K2 = [1.34542e-4, 1.00566e-4, 8.5930e-5]
+
+
+def test_seeded_steps_of_cnn1_on_published_samples_repeat_their_record(
+    published, tmp_path, monkeypatch
+):
+    """Of the first 20 samples, 14 train. Their matrix lies on the PReLU's kink, where round-off
+    moves the validation error by several per cent. The CNNs' own tests hold that on dense noise."""
+    first = tqc_jax.open_dataset(published / "dataset").samples(np.arange(20))
+    monkeypatch.setattr(Dataset, "samples", lambda *_, **__: first)
+    run = tqc_jax.train("cnn1", published / "dataset", tmp_path, epochs=3, batch_size=14)
+    np.testing.assert_allclose(run.history[:, 2], RECORDED_MSE_K2, rtol=3e-3)
 
 
 @pytest.mark.parametrize("model", SPECS)
