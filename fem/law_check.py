@@ -37,10 +37,10 @@ class _Step(NamedTuple):
     """The arguments of `Law.update` as voxel fields, and a change of strain for its tangent."""
 
     state: State
-    strain: np.ndarray
-    time: np.ndarray
-    temperature: np.ndarray
-    change: np.ndarray
+    strain: Array
+    time: Array
+    temperature: Array
+    change: Array
 
 
 def runs_in_kernels(law: Law | None, time_s: float, temperature_k: float, precision: str) -> bool:
@@ -75,7 +75,7 @@ def _differences(law: Law, time_s: float, temperature_k: float, precision: str) 
     """Along the walk, each quantity that a kernel gives otherwise than plain JAX, in words."""
     random = np.random.default_rng(0)
 
-    def field(values: np.ndarray) -> np.ndarray:
+    def field(values: np.ndarray) -> Array:
         each = np.broadcast_to(values, (*values.shape[:-1], _POINTS))
         return _GRID.blocked(each[..., None, None])
 
@@ -84,7 +84,7 @@ def _differences(law: Law, time_s: float, temperature_k: float, precision: str) 
 
     with jax.enable_x64():
         internal = jax.tree.map(lambda leaf: jnp.asarray(leaf, float), law).initial()
-    virgin = _cast(State(np.zeros(6), np.zeros(()), internal), "float64")
+    virgin = _cast(State(jnp.zeros(6), jnp.zeros(()), internal), "float64")
     state = jax.tree.map(lambda leaf: field(leaf[..., None]), virgin)
     for number in range(_STEPS):
         strain = drawn(*_STRAINS) * random.normal(size=(6, _POINTS))

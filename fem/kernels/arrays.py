@@ -6,10 +6,10 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
-from jax.core import Atom
+from jax.core import Atom, ShapedArray
 from jax.typing import ArrayLike
 
-from fem.kernels.kinds import Kind, kind_of
+from fem.kernels.kinds import Kind, Unsupported, kind_of
 from fem.kernels.lanes import Stored, Value
 
 Arrays = Sequence[np.ndarray]
@@ -30,8 +30,14 @@ def known(numbers: ArrayLike, dtype: np.dtype) -> np.ndarray:
     return objects(array.tolist(), array.shape)
 
 
+def type_of(atom: Atom) -> ShapedArray:
+    if not isinstance(atom.aval, ShapedArray):
+        raise Unsupported(f"they lack the type {atom.aval}")
+    return atom.aval
+
+
 def kinds_of(variables: Sequence[Atom]) -> list[Kind]:
-    return [kind_of(variable.aval.dtype) for variable in variables]
+    return [kind_of(type_of(variable).dtype) for variable in variables]
 
 
 def each(function: Callable[..., Value], *arrays: np.ndarray) -> np.ndarray:
@@ -88,6 +94,7 @@ def _pad(params: dict, x: np.ndarray, filler: np.ndarray) -> np.ndarray:
 # By the name of JAX's primitive. Each takes its parameters and its operands.
 REARRANGEMENTS: dict[str, Callable] = {
     **dict.fromkeys(["squeeze", "copy", "stop_gradient", "name"], lambda params, x: x),
+    "optimization_barrier": lambda params, *xs: xs,
     "reshape": lambda params, x: x.transpose(params["dimensions"] or range(x.ndim)),
     "transpose": lambda params, x: x.transpose(params["permutation"]),
     "rev": lambda params, x: np.flip(x, params["dimensions"]),

@@ -20,6 +20,7 @@ from fem.kernels.arrays import (
     known,
     objects,
     stride_of,
+    type_of,
 )
 from fem.kernels.kinds import INT32, Kind, Unsupported, kind_of
 from fem.kernels.lanes import Code, Stored, Value, is_known
@@ -29,11 +30,11 @@ from fem.kernels.lanes import Code, Stored, Value, is_known
 def run(code: Code, closed: ClosedJaxpr, arguments: Arrays) -> list[np.ndarray]:
     """Issue the instructions of a closed jaxpr, and return its results."""
     jaxpr = closed.jaxpr
-    constants = map(known, closed.consts, (variable.aval.dtype for variable in jaxpr.constvars))
+    constants = map(known, closed.consts, (type_of(variable).dtype for variable in jaxpr.constvars))
     values = dict(zip([*jaxpr.constvars, *jaxpr.invars], [*constants, *arguments], strict=True))
 
     def read(atom: Atom) -> np.ndarray:
-        return known(atom.val, atom.aval.dtype) if isinstance(atom, Literal) else values[atom]
+        return known(atom.val, type_of(atom).dtype) if isinstance(atom, Literal) else values[atom]
 
     for equation in jaxpr.eqns:
         try:
@@ -43,13 +44,13 @@ def run(code: Code, closed: ClosedJaxpr, arguments: Arrays) -> list[np.ndarray]:
             raise
         results = results if equation.primitive.multiple_results else [results]
         for variable, result in zip(equation.outvars, results, strict=True):
-            values[variable] = objects(result, variable.aval.shape)
+            values[variable] = objects(result, type_of(variable).shape)
     return [read(atom) for atom in jaxpr.outvars]
 
 
 def _apply(code: Code, equation: JaxprEqn, operands: Arrays) -> Any:
     name, params = equation.primitive.name, equation.params
-    if not equation.primitive.multiple_results and not equation.outvars[0].aval.size:
+    if not equation.primitive.multiple_results and not type_of(equation.outvars[0]).size:
         return []
     if name in REARRANGEMENTS:
         return REARRANGEMENTS[name](params, *operands)
@@ -66,7 +67,7 @@ def _apply(code: Code, equation: JaxprEqn, operands: Arrays) -> Any:
 def _expanded(equation: JaxprEqn) -> ClosedJaxpr:
     """JAX's own definition of a higher primitive, such as `searchsorted`, in basic ones."""
     expand = functools.partial(equation.primitive.to_lojax, **equation.params)
-    return jax.make_jaxpr(expand)(*(atom.aval for atom in equation.invars))
+    return jax.make_jaxpr(expand)(*map(type_of, equation.invars))
 
 
 def _platform_index(code: Code, equation: JaxprEqn) -> int:
@@ -79,7 +80,7 @@ class _Variables:
     """Arrays of values that a branch or a loop changes."""
 
     def __init__(self, code: Code, like: Sequence[Var]) -> None:
-        self.code, self.avals = code, [variable.aval for variable in like]
+        self.code, self.avals = code, list(map(type_of, like))
         self.each = [[code.variable(kind_of(a.dtype)) for _ in range(a.size)] for a in self.avals]
 
     def write(self, arrays: Arrays, masked: bool = False) -> None:
@@ -125,17 +126,16 @@ def _while(code: Code, equation: JaxprEqn, *operands: np.ndarray) -> Arrays:
 def _scan(code: Code, equation: JaxprEqn, *operands: np.ndarray) -> Arrays:
     """A loop whose body is issued once. Its operands are constants, the carry, and rows."""
     body, length = equation.params["jaxpr"], equation.params["length"]
-    fixed = sum(x.ndim == v.aval.ndim for x, v in zip(operands, body.jaxpr.invars, strict=True))
+    fixed = sum(x.ndim == type_of(v).ndim for x, v in zip(operands, body.jaxpr.invars, strict=True))
     pairs = zip(equation.outvars, body.jaxpr.outvars, strict=True)
-    carried = sum(outer.aval.ndim == inner.aval.ndim for outer, inner in pairs)
+    carried = sum(type_of(outer).ndim == type_of(inner).ndim for outer, inner in pairs)
+    avals = list(map(type_of, equation.outvars[carried:]))
     if not length:
-        empty = [np.empty(variable.aval.shape, object) for variable in equation.outvars[carried:]]
-        return [*operands[fixed - carried : fixed], *empty]
+        return [*operands[fixed - carried : fixed], *(objects([], aval.shape) for aval in avals)]
     carry = _Variables(code, equation.outvars[:carried])
     carry.write(operands[fixed - carried : fixed])
     kinds = kinds_of(equation.invars)[fixed:]
     rows = [_rows(code, x, kind) for x, kind in zip(operands[fixed:], kinds, strict=True)]
-    avals = [variable.aval for variable in equation.outvars[carried:]]
     results = [code.variable(kind_of(aval.dtype), aval.size) for aval in avals]
     with code.counting(0, length) as step:
         if equation.params["reverse"]:

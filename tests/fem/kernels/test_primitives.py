@@ -124,7 +124,7 @@ def rearrangements(row, matrix):
         jnp.flip(matrix, 1)[:, ::2].squeeze(),
         jnp.tile(row[1], 2),
         jnp.stack(jnp.unstack(row)[::-1]),
-        *jnp.split(row, [1])[::-1],
+        *lax.optimization_barrier(jnp.split(row, [1]))[::-1],
         lax.pad(matrix, row[0], [(0, -1, 0), (-1, 2, 1)]),
         lax.stop_gradient(checkpoint_name(jnp.copy(row[2]), "any")),
         lax.select(np.zeros(1, bool), jnp.empty(1, row.dtype), row[:1]),
