@@ -7,8 +7,9 @@ import tqc_jax
 from tqc_jax.dataset.store import Dataset
 from tqc_jax.learning.cnn.specs import PROTOCOL, SPECS
 
-# The training loss in each of three steps. Round-off moves the last by up to 7e-4 of itself.
-RECORDED_MSE_K2 = [1.34542e-4, 1.00566e-4, 8.5930e-5]
+# The training loss in each of three steps, and its tolerance. When the inputs are nudged by 1e-6 of
+# themselves, as another processor's round-off would, these move by up to 2e-6, 3e-4 and 3e-3.
+RECORDED_MSE_K2 = [(1.34542e-4, 1e-4), (1.00566e-4, 1e-3), (8.584e-5, 1e-2)]
 
 
 def test_seeded_steps_of_cnn1_on_published_samples_repeat_their_record(
@@ -19,7 +20,7 @@ def test_seeded_steps_of_cnn1_on_published_samples_repeat_their_record(
     first = tqc_jax.open_dataset(published / "dataset").samples(np.arange(20))
     monkeypatch.setattr(Dataset, "samples", lambda *_, **__: first)
     run = tqc_jax.train("cnn1", published / "dataset", tmp_path, epochs=3, batch_size=14)
-    np.testing.assert_allclose(run.history[:, 2], RECORDED_MSE_K2, rtol=3e-3)
+    assert run.history[:, 2].tolist() == [pytest.approx(*step) for step in RECORDED_MSE_K2]
 
 
 @pytest.mark.parametrize("model", SPECS)

@@ -10,8 +10,8 @@ from tqc_jax.errors import InputError
 from tqc_jax.learning.cnn.surrogate import target_scale_k
 
 OPTIONS = {"epochs": 40, "filters": 4, "batch_size": 16}
-# By epoch, of the training and the validation set. Processors differ by 3e-5 of these.
-RECORDED_MSE_K2 = [[8.73385e-4, 7.91314e-4, 7.75736e-4], [8.61550e-4, 7.68144e-4, 8.67456e-4]]
+# By epoch, of the training and the validation set. Round-off moves these by up to 5e-5.
+RECORDED_MSE_K2 = [[9.06854e-4, 8.07683e-4, 7.12158e-4], [5.29668e-4, 5.63323e-4, 5.94561e-4]]
 HOT = {"load": {"strain": [0.1], "increments": 5}, "heat": {"tqc_slope": 0.0}}
 
 
@@ -45,10 +45,14 @@ def test_a_short_training_lowers_the_loss_and_beats_the_mean(run, dataset):
 
 def test_a_short_seeded_training_repeats_its_record(made_up, tmp_path):
     """Six steps on dense noise. In a plain matrix, round-off would choose a side of the PReLU's
-    kink for thousands of voxels at once, and with it the whole history."""
+    kink for thousands of voxels at once, and with it the whole history.
+
+    Most seeds still bring some unit within round-off of its kink. With this one, the history stays
+    as it is when the inputs are nudged by 1e-6 of themselves.
+    """
     dataset = made_up(40)
     samples = dataset.samples()
-    samples.phase[:] = np.random.RandomState(0).rand(*samples.phase.shape) < 0.5
+    samples.phase[:] = np.random.RandomState(1).rand(*samples.phase.shape) < 0.5
     run = tqc_jax.train("cnn1", dataset, tmp_path, epochs=3, batch_size=14)
     np.testing.assert_allclose(run.history[:, 2:].T, RECORDED_MSE_K2, rtol=1e-3)
 
