@@ -49,7 +49,7 @@ class Limits:
         self._softens = any(phase.softening for phase in study.phase)
         void, self._pores = np.array([phase.void for phase in study.phase]), None
         if study.kinematics == "finite" and void.any() and void[cell.phase].any():
-            self._pores = model.to_grid(cell).blocked(periodic_regions(void[cell.phase]), -1)
+            self._pores = model.to_grid(cell, study).blocked(periodic_regions(void[cell.phase]), -1)
 
     @property
     def apply(self) -> bool:

@@ -84,7 +84,7 @@ class _Restart(Exception):
 
 def _solve(request: _Request, study: Study, notes: tuple[str, ...]) -> Solution:
     cell, engine, dtype = request.cell, request.engine, np.dtype(study.precision)
-    grid, widens = engines.place(model.to_grid(cell), study, engine, request.devices)
+    grid, widens = engines.place(model.to_grid(cell, study), study, engine, request.devices)
     parameters, frames = model.to_parameters(study, cell, request.tqc)
     parameters = parameters._replace(grid=grid)
     course, elastic_energies = Course(study, cell, request.tqc), []
@@ -125,7 +125,7 @@ def pilot(cell: Cell, study: Study) -> tuple[Study, int]:
     attempts at a step that it takes. Each increment after a failure counts as one."""
     tqc = float(heat.initial_tqc(study, None))
     while True:
-        engines.place(model.to_grid(cell), study, "jax", 1)
+        engines.place(model.to_grid(cell, study), study, "jax", 1)
         walk = Walk.single(*model.to_parameters(study, cell, tqc), np.dtype(study.precision))
         course = Course(study, cell, tqc)
         left = study.load.count - sum(1 for _ in course.along(walk))
