@@ -10,6 +10,7 @@ from scipy.spatial.transform import Rotation
 
 from fem.laws import State
 from fem.laws.crystal import Crystal
+from fem.laws.curves import Table
 from fem.laws.lattices import Systems, moduli
 from fem.tensors import BASIS
 
@@ -161,3 +162,12 @@ def test_the_crystals_tangent_is_near_finite_differences():
     own = update(0.0).tangent(change)
     np.testing.assert_allclose(own[:5], difference[:5], atol=0.05 * np.abs(difference[:5]).max())
     assert own[5] == pytest.approx(difference[5])
+
+
+@pytest.mark.parametrize(("softened", "time"), [(0.2, 10.0), (1.0, 1e5)])
+def test_a_hot_or_creeping_crystal_stores_no_more_than_its_work(softened, time):
+    softening = Table.of(np.array([[softened, 0.0]]), 1)
+    law = crystal("fcc", stored_share=1.0, hardening=3500.0, rate_exponent=5.0, softening=softening)
+    found = strained(law, 0.1 * np.random.default_rng(1).normal(size=6), time)
+    assert (found.stored <= found.work).all()
+    assert found.stored.sum() > 0.3 * found.work.sum()

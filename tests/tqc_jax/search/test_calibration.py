@@ -235,3 +235,31 @@ def test_a_study_that_names_files_is_rewritten_for_another_folder(study, tmp_pat
         new = start.replace({changed: 1.1 * number.value})
         target.write_text(rewritten(start, new, [number.path], target, "two\nlines"))
         assert tqc_jax.load_study(target) == new
+
+
+def test_a_value_that_ends_at_a_bound_is_flagged(study):
+    strain, start = ramps(0.02), tqc_jax.load_study(study).replace(TRUTH)
+    free = ["steel.hardening.yield_mpa", "steel.backstress.0.0", "heat.tqc"]
+    fit = tqc_jax.calibrate(noisy(strain, bar(strain) * [[1], [1.5]], 0), start, free)
+    assert fit.at_bounds == ("heat.tqc",)
+    assert "at a bound" in str(fit)
+
+
+def test_a_value_that_starts_at_zero_has_the_size_of_its_own_key():
+    start = tqc_jax.load_study("dual-phase").replace({"heat.tqc": 0.0, "ferrite.rate.c": 0.0})
+    box = Unknowns.of(start, select(start, "heat.tqc,ferrite.rate.c"))
+    assert np.diag(box.matrix).tolist() == [1, 0.01]
+
+
+def test_a_viscous_cell_gives_back_its_own_coefficient(study):
+    truth = tqc_jax.load_study(study).replace(
+        TRUTH,
+        load={"strain": [0.01, -0.01], "increments": 10, "strain_rate_per_s": 1},
+        steel={"rate": {"law": "perzyna", "viscous_mpa": 500, "exponent": 2}},
+    )
+    exact = tqc_jax.solve(
+        np.zeros((1, 1, 1), np.uint8), truth.replace(solver={"step_tolerance": 1e-4})
+    )
+    test = measured(exact.strain, exact.stress_mpa, exact.time_s, exact.temperature_rise_k)
+    fit = tqc_jax.calibrate(test, truth.replace(heat={"tqc": 0.5}), "heat.tqc")
+    assert abs(fit.parameters["heat.tqc"] - 0.8) < 2 * fit.standard_errors["heat.tqc"] < 0.008

@@ -1,9 +1,13 @@
 import json
+from typing import NamedTuple
 
+import jax.numpy as jnp
 import numpy as np
 import pytest
 
 import tqc_jax
+from fem.laws import Isotropic, Response, State
+from fem.tensors import von_mises
 from tqc_jax import InputError, load_study, properties
 
 PAPER = load_study("paper").replace(
@@ -76,3 +80,37 @@ def test_the_command_prints_and_draws(tqc, image, tmp_path):
         assert ("first yield" in (tmp_path / "a.svg").read_text()) == bool(more)
     assert printed["yield_surface"]["initial_mpa"][0] == pytest.approx([40, 0], rel=1e-5)
     assert "stiffness in MPa" in tqc("properties", tmp_path / "a.npy").stdout
+
+
+class DruckerPrager(NamedTuple):
+    """Yields where q + friction·tr σ = strength, and flows at constant volume."""
+
+    elasticity: Isotropic
+    strength: float
+    friction: float
+
+    def initial(self):
+        return ()
+
+    def stiffness(self):
+        return self.elasticity.stiffness()
+
+    def utilisation(self, stress, temperature):
+        return (von_mises(stress) + self.friction * 3**0.5 * stress[5]) / self.strength
+
+    def update(self, state, strain, time, temperature):
+        moduli = self.elasticity.moduli
+        trial = state.stress + moduli * strain
+        excess = jnp.maximum(self.utilisation(trial, temperature) - 1, 0) * self.strength
+        p = excess / (1.5 * moduli[0])
+        flow = jnp.append(1.5 * p * trial[:5] / von_mises(trial), 0)
+        stress = trial - moduli * flow
+        return Response(State(stress, state.plastic_strain + p), flow, work=stress @ flow)
+
+
+def test_a_law_that_feels_pressure_is_stronger_in_compression():
+    law = DruckerPrager(Isotropic(2e5, 0.3), 300.0, 0.1)
+    study = PAPER.replace(phase=[PAPER.phase[0]], heat={"tqc_slope": 0}).replace(soft={"law": law})
+    surface = properties(np.zeros((1, 1, 1), int), study, yield_surface="xx,yy").yield_surface
+    for points in (surface.initial_mpa, surface.offset_mpa):
+        np.testing.assert_allclose(points[[0, 24], 0], [300 / 1.1, -300 / 0.9], rtol=2e-3)

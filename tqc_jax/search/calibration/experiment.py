@@ -27,6 +27,8 @@ from tqc_jax.study import Study
 
 # A test that starts further than this from the study's temperature is solved at its own.
 _SAME_TEMPERATURE_K = 5
+# The model is interpolated between its increments, so each branch needs so many.
+_LEAST_INCREMENTS = 40
 _FINER = 5
 
 
@@ -55,7 +57,9 @@ class Experiment:
         smooth = timed or count is None or count < len(test.strain)
         self.history = history = History.of(test, min(present, default=np.inf), smooth)
         timed &= history.time_s is not None
-        count = count or 2 * study.load.increments * (len(history.turns) - 1)
+        count = count or max(2 * study.load.increments, _LEAST_INCREMENTS) * (
+            len(history.turns) - 1
+        )
         nodes, self.notes = history.nodes(1 + count, timed), list(history.notes)
         with naming(test.path.name):
             loaded = self._study(study, nodes, timed)
