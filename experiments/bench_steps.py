@@ -1,4 +1,4 @@
-"""Step control on one core: its cost where fixed steps were right, and its gain where they were not."""
+"""Step control on one core: its cost where fixed steps are right, and its gain elsewhere."""
 
 from pathlib import Path
 

@@ -70,7 +70,7 @@ def study_of(phases, steps, loss_time_s=None, **more):
 
 
 def integrated_bar(phase, steps, loss_time_s):
-    """The strain, stress, work per volume and rise of a Perzyna bar, by SciPy. None if it runs away."""
+    """A Perzyna bar's strain, stress, work per volume and rise, by SciPy; None if it runs away."""
     E, α, voce = phase["youngs_modulus_mpa"], phase["thermal_expansion_per_k"], phase["hardening"]
     (C, γ), K, n = phase["backstress"][0], phase["rate"]["viscous_mpa"], phase["rate"]["exponent"]
 

@@ -22,8 +22,6 @@ _LEAST_PEAK = 1e-3
 # means are allowed ten times as much, and local values a hundred times.
 _BOUNDED = ("plastic_work_j", "stress_mpa", "stress_tensor_mpa", "temperature_rise_k", "time_s")
 _MEAN_FACTOR, _LOCAL_FACTOR = 10, 100
-# The error in time stays within this multiple of the one that is aimed at.
-_PROMISED = 5 / 3
 _ROUND_OFF = {"float64": 1e-12, "float32": 1e-5}
 # A part may be all but zero, so its error counts as a share of the whole's peak.
 _WHOLE = {
@@ -72,10 +70,8 @@ def verify(
     count = whole_number("the count", count, 1)
     random = np.random.default_rng(None if seed is None else whole_number("the seed", seed, 0))
     samples, solver = dataset.samples(lazy=True), dataset.study.solver
-    tolerance, tighter = solver.tolerance, {"tolerance": max(solver.tolerance / 10, 1e-13)}
-    if solver.steps == "controlled":
-        tolerance = max(tolerance, _PROMISED * solver.step_tolerance)
-        tighter["step_tolerance"] = max(solver.step_tolerance / 10, 1e-7)
+    tighter = {"tolerance": max(solver.tolerance / 10, 1e-13)}
+    tighter["step_tolerance"] = max(solver.step_tolerance / 10, 1e-7)
     peaks: dict[str, float] = {}
     inconsistent: list[Check] = []
     for part in map(Samples.load, samples.parts()):
@@ -93,8 +89,10 @@ def verify(
             whole = _WHOLE[name] if _WHOLE.get(name) in right else name
             peak = max(np.abs(right[whole]).max(), _LEAST_PEAK * peaks[whole])
             error = np.abs(_arrays(samples)[name][row] - right[name]) / (peak + 1e-300)
-            solved.append(_check(int(samples.ids[row]), name, error, solver.tolerance, tolerance))
-    return Verification(dataset.study.name, engine, tolerance, solved, inconsistent)
+            solved.append(
+                _check(int(samples.ids[row]), name, error, solver.tolerance, solver.accuracy)
+            )
+    return Verification(dataset.study.name, engine, solver.accuracy, solved, inconsistent)
 
 
 def _check(sample: int, name: str, error: np.ndarray, equilibrium: float, in_time: float) -> Check:

@@ -188,7 +188,7 @@ class Surrogate(abc.ABC):
         for row in progress_bar(solved, len(solved) > 1, unit="image", delay=3, leave=False):
             study = studies.get(row) or study_of(row)
             solution = solve(cells[row], study, "jax", tqc[row], self.has_fields, len(solved) == 1)
-            _replace_row(curves, row, solution, study.solver.tolerance)
+            _replace_row(curves, row, solution, study.solver.accuracy)
         method = np.where(familiar & ~outside, curves.method, SOLVER)
         return dataclasses.replace(curves, method=method)
 

@@ -17,7 +17,7 @@ from tqc_jax.study import Study
 from tqc_jax.study.phase import Phase
 
 # A specimen in grips loses much of its heat within seconds. Less heat than this matters little.
-_LONG_TEST_S, _MUCH_HEAT_K = 1.0, 1.0
+LONG_TEST_S, _MUCH_HEAT_K = 1.0, 1.0
 
 
 def solution(
@@ -105,7 +105,7 @@ def _notes(study: Study, result: Solution) -> Iterator[str]:
         0 if result.time_s is None else result.time_s[-1],
         result.temperature_rise_k[-1],
     )
-    if result.loss_time_s is None and time_s > _LONG_TEST_S and rise_k > _MUCH_HEAT_K:
+    if result.loss_time_s is None and time_s > LONG_TEST_S and rise_k > _MUCH_HEAT_K:
         yield (
             f"the cell heats by {rise_k:.3g} K because no heat can leave it, but in {time_s:.3g} s "
             "a specimen would lose much of that: set heat.loss_time_s"

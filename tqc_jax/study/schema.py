@@ -53,6 +53,12 @@ class Solver(Section):
     step_tolerance: Annotated[Number, Field(ge=1e-7, le=0.1)] = STEP_TOLERANCE
 
     @property
+    def accuracy(self) -> float:
+        """The error that results stay within, as a share of their peaks: 0.5 % by default."""
+        in_time = self.step_tolerance * 5 / 3 if self.steps == "controlled" else 0
+        return max(self.tolerance, in_time)
+
+    @property
     def equilibrium_tolerance(self) -> float:
         """`tolerance`, tightened along with `step_tolerance`, lest its noise steer the steps."""
         finer = self.step_tolerance / STEP_TOLERANCE if self.steps == "controlled" else 1

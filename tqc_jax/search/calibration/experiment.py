@@ -23,6 +23,7 @@ from tqc_jax.search.calibration.history import History
 from tqc_jax.simulation.adequacy import Watch
 from tqc_jax.simulation.limits import Limits
 from tqc_jax.simulation.parameters import Number, Problem, heat_capacity
+from tqc_jax.simulation.summary import LONG_TEST_S
 from tqc_jax.study import Study
 
 # A test that starts further than this from the study's temperature is solved at its own.
@@ -207,6 +208,16 @@ class Experiment:
             if abs(first - study.heat.initial_temperature_k) > _SAME_TEMPERATURE_K:
                 data["heat"]["initial_temperature_k"] = first
                 self.notes.append(f"The test is solved from its own {first:.1f} K.")
+        lasts_s = 0 if history.time_s is None else history.time_s[-1]
+        if (
+            history.temperature_k is not None
+            and lasts_s > LONG_TEST_S
+            and not study.heat.loss_time_s
+        ):
+            self.notes.append(
+                f"The test lasts {lasts_s:.3g} s, and the model loses no heat. If the specimen "
+                "did, β comes out too low: give heat.loss_time_s, and free it."
+            )
         if study.heat.tqc_slope and len(history.turns) > 2:
             raise InputError("heat.tqc_slope must be 0 when the load reverses")
         # A study's own steps may not have a slope, but these go one way.

@@ -68,7 +68,7 @@ def covariance(
 
 
 def _from_noise(records: list[_Record], to_values: np.ndarray) -> np.ndarray:
-    """The covariance due to the records of one kind, whose noise is white plus a first-order autoregression.
+    """The covariance due to the records of one kind, whose noise is white plus AR(1) drift.
 
     The fit absorbs much of a slow drift, so the misfits show less of it than there is. The
     restricted likelihood (Patterson & Thompson 1971) allows for that. A record holds few
