@@ -8,6 +8,7 @@ from .images import describe_image as describe_image
 from .images import read_image as read_image
 from .images.collection import image_set as image_set
 from .images.generating import generate as generate
+from .laws import law as law
 from .learning.models import load_surrogate as load_surrogate
 from .learning.run import open_run as open_run
 from .learning.training import train as train

@@ -1,14 +1,14 @@
-"""Crystal plasticity: power-law slip, with saturating self and latent hardening.
+"""Crystal plasticity: power-law slip, on systems whose strengths ξ a law of hardening gives.
 
-    γ̇ₐ = γ̇₀·|τₐ/ξₐ|ⁿ·sign τₐ,    ξ̇ₐ = h₀·|1 − ξₐ/ξ∞|ᵃ·sign(1 − ξₐ/ξ∞)·Σ qₐᵦ·|γ̇ᵦ|
+    γ̇ₐ = γ̇₀·|τₐ/ξₐ|ⁿ·sign τₐ
 
 All is in the crystal's frame. The stress S that is resolved on the systems is the second
 Piola–Kirchhoff one, linear in Green's elastic strain, which is ε + ε² to second order in the
-logarithmic ε. Slip is integrated by backward Euler, and hardening exactly over each step's slip.
+logarithmic ε. Slip is integrated by backward Euler.
 """
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import jax.numpy as jnp
 from jax import Array, lax
@@ -21,6 +21,48 @@ from fem.tensors import matrix, positive_inverse, product, vector
 # Slip and hardening are solved in turn. The strain step all but fixes the slip, so twice is enough.
 _SWEEPS = 2
 _MAX_ITERATIONS = 200
+
+
+class SlipHardening(Protocol):
+    """A pytree of parameters that says how slip raises the systems' strengths, each (system,)."""
+
+    def initial(self, systems: Systems) -> Array:
+        """The strengths of the virgin crystal, in MPa."""
+
+    def hardened(self, systems: Systems, strength: Array, slip: Array) -> Array:
+        """The strengths after a step in which each system slips by |Δγ|."""
+
+
+class Saturating(NamedTuple):
+    """Self and latent hardening up to ξ∞, integrated exactly over each step's slip.
+
+    ξ̇ₐ = h₀·|1 − ξₐ/ξ∞|ᵃ·sign(1 − ξₐ/ξ∞)·Σ qₐᵦ·|γ̇ᵦ|
+    """
+
+    initial_strength: Any  # (family,)
+    saturation: Any  # (family,)
+    modulus: Any  # h₀
+    exponent: Any
+    coplanar: Any  # q for two systems on one plane
+    latent: Any  # and for any others
+
+    def initial(self, systems: Systems) -> Array:
+        return _by_system(systems, self.initial_strength)
+
+    def hardened(self, systems: Systems, strength: Array, slip: Array) -> Array:
+        """With y = 1 − ξ/ξ∞, the law is dy = −|y|ᵃ·sign y·dΓ for Γ = h₀/ξ∞·Σ q·|γ|."""
+        same_plane = product(systems.coplanar, slip)
+        saturation = _by_system(systems, self.saturation)
+        weighted = (
+            slip + self.coplanar * (same_plane - slip) + self.latent * (slip.sum() - same_plane)
+        )
+        y, a = 1 - strength / saturation, jnp.maximum(self.exponent - 1, 1e-6)
+        decay = jnp.log1p(a * self.modulus / saturation * weighted * power(jnp.abs(y), a)) / a
+        return strength - saturation * y * jnp.expm1(-decay)
+
+
+def _by_system(systems: Systems, by_family: Array) -> Array:
+    return jnp.stack([by_family[family] for family in systems.family])
 
 
 class Internal(NamedTuple):
@@ -41,12 +83,7 @@ class Crystal(NamedTuple):
     systems: Systems
     moduli: Any  # (6, 6)
     compliance: Any  # (5, 5): the inverse of their deviatoric block
-    initial_strength: Any  # (family,)
-    saturation: Any  # (family,)
-    hardening: Any
-    hardening_exponent: Any
-    coplanar: Any
-    latent: Any
+    hardening: SlipHardening
     reference_rate: Any
     rate_exponent: Any
     second_order: Any  # 1 at finite strain, and 0 where all measures of strain are the same
@@ -54,10 +91,13 @@ class Crystal(NamedTuple):
     stored_share: Any = 0.0  # of Σ∫softening(T)·(ξ − ξ₀) d|γ|
 
     def initial(self) -> Internal:
-        return Internal(jnp.zeros(6), self._by_system(self.initial_strength), jnp.zeros(()))
+        return Internal(jnp.zeros(6), self.hardening.initial(self.systems), jnp.zeros(()))
 
     def stiffness(self) -> Array:
         return self.moduli
+
+    def fields(self, state: State) -> dict[str, Array]:
+        return {"total_slip": state.internal.slip}
 
     def utilisation(self, stress: Array, temperature: Array) -> Array:
         """Schmid's law: the largest resolved stress over its system's initial strength."""
@@ -75,7 +115,7 @@ class Crystal(NamedTuple):
             target = product(self.moduli[:5], trial + self._square(elastic))
             found = self._slip(found.stress, target, softened * strength, time, most)
             flow = product(self.compliance, target - found.stress)
-            hardened = self._hardened(old.strength, jnp.abs(found.slip))
+            hardened = self.hardening.hardened(self.systems, old.strength, jnp.abs(found.slip))
             return found, trial - jnp.append(flow, 0), hardened, strength
 
         guess = self._piola(old.elastic_strain)[:5]
@@ -147,19 +187,6 @@ class Crystal(NamedTuple):
         slip = (slip - lax.stop_gradient(slip)) + lax.stop_gradient(slopes) * product(P, shift)
         return end._replace(stress=end.stress + shift, slip=end.slip + slip)
 
-    def _hardened(self, strength: Array, slip: Array) -> Array:
-        """With y = 1 − ξ/ξ∞, the law is dy = −|y|ᵃ·sign y·dΓ for Γ = h₀/ξ∞·Σ q·|γ|."""
-        same_plane, saturation = (
-            product(self.systems.coplanar, slip),
-            self._by_system(self.saturation),
-        )
-        weighted = (
-            slip + self.coplanar * (same_plane - slip) + self.latent * (slip.sum() - same_plane)
-        )
-        y, a = 1 - strength / saturation, jnp.maximum(self.hardening_exponent - 1, 1e-6)
-        decay = jnp.log1p(a * self.hardening / saturation * weighted * power(jnp.abs(y), a)) / a
-        return strength - saturation * y * jnp.expm1(-decay)
-
     def _tangent(self, deviatoric: Array, direction: Array, stiffening: Array) -> Dense:
         coupling = product(self.compliance, self.moduli[:5, 5])
         D = deviatoric + stiffening * product(direction, direction, 0)
@@ -172,9 +199,6 @@ class Crystal(NamedTuple):
 
     def _square(self, elastic: Array) -> Array:
         return self.second_order * vector(product(matrix(elastic), matrix(elastic)))
-
-    def _by_system(self, values: Array) -> Array:
-        return jnp.stack([values[family] for family in self.systems.family])
 
     def _softened(self, temperature: Array) -> Any:
         return self.softening(temperature) if self.softening else 1

@@ -66,6 +66,18 @@ class Mixture(NamedTuple):
             jnp.stack([question(law) for law in self._laws(phase)]), pick(self.group, phase)
         )
 
+    def fields(self, phase: Array, state: State) -> dict[str, Array]:
+        """The numbers that the laws' optional method `fields` gives for a point's state.
+
+        Each is zero if the point's own law does not give it.
+        """
+        found: dict[str, Array] = {}
+        for k, (law, internal) in enumerate(zip(self._laws(phase), state.internal, strict=True)):
+            named = law.fields(state._replace(internal=internal)) if hasattr(law, "fields") else {}
+            for name, value in named.items():
+                found[name] = jnp.where(pick(self.group, phase) == k, value, found.get(name, 0))
+        return found
+
     def stiffnesses(self) -> Array:
         """(phase, 6, 6)."""
         phases = jnp.arange(len(self.group), dtype=jnp.int32)

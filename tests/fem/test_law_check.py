@@ -85,7 +85,7 @@ def test_an_operation_that_kernels_lack_is_named_with_its_line(said):
 @pytest.mark.parametrize("name", ["paper", "dual-phase", "copper"])
 def test_packaged_laws_are_spared_the_check(monkeypatch, name):
     monkeypatch.setattr(law_check, "_differences", lambda *_: pytest.fail("it was checked"))
-    laws = model.laws(tqc_jax.load_study(name).to_data()["phase"], finite=True)
+    laws = model.laws(tqc_jax.load_study(name))
     assert all(law_check.runs_in_kernels(law, 1.0, 293.0, "float32") for law in laws)
 
 

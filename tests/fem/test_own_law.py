@@ -16,7 +16,7 @@ PAGE = Path(__file__).parents[2] / "docs" / "laws.md"
 @pytest.fixture(scope="module")
 def page():
     names = {}
-    exec("".join(re.findall(r"```python\n(.*?)```", PAGE.read_text("utf-8"), re.S)), names)
+    exec(re.findall(r"```python\n(.*?)```", PAGE.read_text("utf-8"), re.S)[1], names)
     return names
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from tqc_jax.abaqus.material import material
+from tqc_jax.abaqus.material import thermal_cards
 from tqc_jax.abaqus.problem import Problem, remarks
 from tqc_jax.abaqus.steps import Freedoms, freedoms, mean_nodes, steps, volume_mm3
 from tqc_jax.abaqus.syntax import row, wrapped
@@ -78,7 +78,8 @@ def _phases(problem: Problem, program: str) -> Iterator[str]:
         yield from wrapped(np.flatnonzero(problem.phase.ravel("F") == index) + 1, 16)
         yield f"*SOLID SECTION, ELSET={name}, MATERIAL={name}"
         yield f"*MATERIAL, NAME={name}"
-        yield from material(phase, problem, program)
+        yield from problem.laws[index].abaqus_card(phase, problem, program)
+        yield from thermal_cards(phase, problem.laws[index].is_plastic, problem)
 
 
 def _equations(problem: Problem, nodes: np.ndarray, means: Freedoms) -> Iterator[str]:

@@ -21,8 +21,8 @@ _RATES = np.geomspace(1e-12, 1, 121)
 _MOLTEN = 1e-6  # Abaqus takes no yield stress of zero
 
 
-def material(phase: Keys, problem: Problem, program: str) -> Iterator[str]:
-    """The cards under `*MATERIAL`."""
+def von_mises_cards(phase: Keys, problem: Problem, program: str) -> Iterator[str]:
+    """The elastic and plastic cards of a void, an elastic phase or a von Mises one."""
     if phase["void"]:
         phase = _void(phase, problem)
     elastic = ["*ELASTIC", row(phase["youngs_modulus_mpa"], phase["poisson_ratio"])]
@@ -35,6 +35,12 @@ def material(phase: Keys, problem: Problem, program: str) -> Iterator[str]:
         yield from _abaqus_plastic(phase, problem)
         yield "** CalculiX would misread this deck. It stops at an *ELASTIC after the *PLASTIC."
         yield from elastic
+
+
+def thermal_cards(phase: Keys, is_plastic: bool, problem: Problem) -> Iterator[str]:
+    """The cards under `*MATERIAL` that are the same for every law."""
+    if phase["void"]:
+        phase = _void(phase, problem)
     if phase["density_kg_m3"]:
         yield from ["*DENSITY", row(phase["density_kg_m3"] / MM_T_S.kg_m3)]
         yield from ["*SPECIFIC HEAT", row(phase["specific_heat_j_kg_k"] / MM_T_S.j_kg_k)]
@@ -46,7 +52,7 @@ def material(phase: Keys, problem: Problem, program: str) -> Iterator[str]:
     tqc = phase["tqc"]
     if tqc is None and problem.thermal_keys:
         tqc = float(np.mean(problem.heat["tqc"]))
-    if phase["hardening"] and isinstance(tqc, float):
+    if is_plastic and isinstance(tqc, float):
         yield from ["*INELASTIC HEAT FRACTION", row(tqc)]
 
 

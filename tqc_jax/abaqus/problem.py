@@ -1,8 +1,8 @@
 """What a deck is written from, and what each program can make of it."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import pairwise
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
@@ -29,11 +29,22 @@ class Leg(NamedTuple):
         return component in SHEARS or component in self.deformation_gradient
 
 
+class Law(Protocol):
+    """What a deck asks of a phase's law."""
+
+    @property
+    def is_plastic(self) -> bool: ...
+
+    def abaqus_card(self, keys: Keys, problem: "Problem", program: str) -> Iterable[str]:
+        """Its cards under `*MATERIAL`, or `InputError`."""
+
+
 class Problem(NamedTuple):
     name: str
     phase: np.ndarray  # (x, y, z): keys of `phases`
     voxel_size_mm: tuple[float, float, float]
     phases: dict[int, Keys]  # those in the cell, with a study's keys; absent ones are None
+    laws: dict[int, Law]  # of those phases
     legs: list[Leg]
     component: str | None  # the one strain that is driven; None if the load has steps
     finite: bool
@@ -68,6 +79,8 @@ def check(problem: Problem, program: str) -> None:
     """Refuse, by name, the first thing that the program cannot be told."""
     if program not in PROGRAMS:
         raise InputError(f"the program is {' or '.join(PROGRAMS)}, not {program!r}")
+    for index, law in problem.laws.items():
+        law.abaqus_card(problem.phases[index], problem, program)
     for cause in _past_both(problem):
         raise InputError(f"a deck cannot hold {cause}")
     for cause in _past_abaqus(problem) if program == "abaqus" else _past_calculix(problem):
@@ -97,11 +110,6 @@ def remarks(problem: Problem, program: str) -> Iterator[str]:
 
 
 def _past_both(problem: Problem) -> Iterator[str]:
-    for phase in problem.phases.values():
-        if phase["law"] is not None:
-            yield f"{phase['name']}.law, which is Python code"
-    for key in problem.having("crystal"):
-        yield f"{key}: export the image as .vti for a crystal plasticity program"
     if not problem.finite:
         return
     if len({leg.deformation_gradient is None for leg in problem.legs}) > 1:

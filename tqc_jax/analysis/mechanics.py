@@ -67,7 +67,7 @@ class Views:
         # Grains are told apart by colours of their own.
         self.shown = self.grids
         if test.grain is not None:
-            crystal = np.take([phase.crystal is not None for phase in self.study.phase], self.grids)
+            crystal = np.take([phase.lattice is not None for phase in self.study.phase], self.grids)
             self.shown = np.where(crystal, len(self.study.phase) + test.grain[rows], self.grids)
         self.solid = ~np.array([phase.void for phase in self.study.phase])[self.grids]
 

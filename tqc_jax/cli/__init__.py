@@ -16,10 +16,11 @@ from tqc_jax.cli import (
     search,
     simulation,
 )
-from tqc_jax.cli.shared import run
+from tqc_jax.cli.shared import laws_option, run
 
 _OBJECTS_PER_COLLECTION = 200_000
 _LARGEST_REUSED_BYTES = 31 * 2**20
+_WITHOUT_LAWS = ("init", "hardening")
 
 
 class _Group(click.Group):
@@ -42,4 +43,4 @@ def main() -> None:
 
 for _module in (simulation, datasets, learning, search, inspection, export, hardening, calibration):
     for _command in _module.COMMANDS:
-        main.add_command(_command)
+        main.add_command(_command if _command.name in _WITHOUT_LAWS else laws_option(_command))

@@ -55,10 +55,17 @@ def generate(out: str, study: str, seed: int, index: int, force: bool) -> None:
 
 class _DatasetCommand(click.Command):
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
-        """The word after --fields is its value only if it names a field; else it is a path."""
+        """The word after --fields is its value only if it names a field; else it is a path.
+
+        Once the folder has been given, any plain name is taken for the field of a law.
+        """
+
+        def is_field(name: str) -> bool:
+            return name in _FIELDS or (name.isidentifier() and not args[0].startswith("-"))
+
         following = (word.split(",")[0].lower() for word in [*args[1:], ""])
         spelt = [
-            "--fields=work" if word == "--fields" and after not in _FIELDS else word
+            "--fields=work" if word == "--fields" and not is_field(after) else word
             for word, after in zip(args, following, strict=False)
         ]
         return super().parse_args(ctx, spelt)
@@ -76,7 +83,7 @@ class _DatasetCommand(click.Command):
 @click.option(
     "--fields",
     metavar="[temperature,stress]",
-    help="Also store each voxel's final plastic work, and the fields named.",
+    help="Also store each voxel's final plastic work, and the fields named, also a law's.",
 )
 @click.option(
     "--images", multiple=True, metavar="PATH...", help="Image files, a folder, or a list file."

@@ -27,6 +27,24 @@ json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON."
 force_option = click.option("--force", is_flag=True, help="Replace an existing output file.")
 
 
+def _load_laws(context: click.Context, option: click.Parameter, files: tuple[str, ...]) -> None:
+    for file in files:
+        from tqc_jax.laws.registry import load_file
+
+        load_file(file)
+
+
+laws_option = click.option(
+    "--laws",
+    metavar="FILE.py",
+    multiple=True,
+    type=click.Path(exists=True, dir_okay=False),
+    callback=_load_laws,
+    expose_value=False,
+    help="Run a Python file that registers laws of your own.",
+)
+
+
 def say(message: str) -> None:
     """Messages go to stderr; stdout is for results."""
     click.echo(message, err=True)

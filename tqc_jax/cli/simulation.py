@@ -67,7 +67,7 @@ def solve(
     ]
     check_outputs(*outputs, inputs=[*cell.files, *resolved.files])
     field = field or ("temperature_rise_k" if cell.grain is None else "grains")
-    check_drawable(field, crystals=cell.grain is not None)
+    check_drawable(field, cell.grain is not None, resolved.law_fields)
     say_cell(labels, cell, resolved)
     tqc_jax.cache_compiled_code()
 

@@ -55,7 +55,7 @@ def arrays(recipe: Recipe) -> dict[str, Array]:
         found["strain"] = Array(_CURVE)
     if study.vary:
         found["parameters"] = Array(("sample", "parameter"))
-    return found | (_GRAINS if any(phase.crystal for phase in study.phase) else {})
+    return found | (_GRAINS if study.has_grains else {})
 
 
 def results(recipe: Recipe) -> dict[str, Array]:
@@ -76,7 +76,7 @@ def fields(recipe: Recipe) -> dict[str, Array]:
     return {
         key: Array(_GRID + _TENSOR * (key == "stress_mpa"), "float32")
         for name in recipe.fields
-        for key in FIELDS[name]
+        for key in FIELDS.get(name, [name])
     }
 
 

@@ -20,6 +20,7 @@ from tqc_jax.errors import InputError
 from tqc_jax.images.collection import ImageSet
 from tqc_jax.images.generating import generate_cell
 from tqc_jax.images.particles import check_packing
+from tqc_jax.laws import registry
 from tqc_jax.messages import by
 from tqc_jax.progress import progress_bar
 from tqc_jax.simulation import engines, resources
@@ -118,7 +119,8 @@ def _outcomes(
 ) -> Iterator[Outcome]:
     """Solve the missing samples, with only a few tasks per worker under way at a time."""
     recipe = recipe._replace(sources=None)  # The workers need not be sent the list.
-    size = client.submit(block_size, recipe, pure=False).result()
+    laws = registry.packed(phase.description for phase in recipe.study.phase)
+    size = client.submit(block_size, recipe, laws, pure=False).result()
     starts = iter(np.unique(np.flatnonzero(missing) // size) * size)
     running = as_completed(loop=client.loop)
     blocks: dict[Future, range] = {}
@@ -128,7 +130,7 @@ def _outcomes(
         while len(blocks) < limit and (start := next(starts, None)) is not None:
             ids = range(start, min(start + size, len(missing)))
             given = [images.cell(i) for i in ids] if images else None
-            future = client.submit(solve_block, recipe, ids, given, pure=False)
+            future = client.submit(solve_block, recipe, ids, given, laws, pure=False)
             blocks[future] = ids
             running.add(future)
 

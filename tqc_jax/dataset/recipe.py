@@ -22,7 +22,7 @@ class Recipe(NamedTuple):
     study: Study
     seed: int
     engine: str
-    fields: tuple[str, ...] = ()  # keys of FIELDS
+    fields: tuple[str, ...] = ()  # keys of FIELDS, or the laws' fields
     sources: list[str] | None = None  # of the images; None for generated microstructures
     format: int = FORMAT
 
@@ -67,11 +67,12 @@ def kept_fields(fields: bool | str | Iterable[str], study: Study) -> tuple[str, 
     kept = {"work"}
     if isinstance(named, Iterable):
         kept |= {str(name).strip().lower() for name in named}
-    if unknown := kept - FIELDS.keys():
-        raise InputError(f"there is no field {min(unknown)!r} to keep, only {', '.join(FIELDS)}")
+    known = [*FIELDS, *study.law_fields]
+    if unknown := kept - {name.lower() for name in known}:
+        raise InputError(f"there is no field {min(unknown)!r} to keep, only {', '.join(known)}")
     if study.heat_keys:
         kept.add("temperature")
-    return tuple(name for name in FIELDS if name in kept)
+    return tuple(name for name in known if name.lower() in kept)
 
 
 def whole_number(noun: str, value: Any, least: int, most: int | None = None) -> int:

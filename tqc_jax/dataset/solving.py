@@ -12,6 +12,7 @@ from tqc_jax.errors import InputError
 from tqc_jax.images import Cell
 from tqc_jax.images.generating import generate_cell
 from tqc_jax.images.particles import draw_tqc
+from tqc_jax.laws import registry
 from tqc_jax.simulation import engines, resources
 from tqc_jax.simulation.solution import Solution
 from tqc_jax.simulation.solving import solve_many
@@ -36,9 +37,9 @@ class _Sample(NamedTuple):
     tqc: float
 
 
-def block_size(recipe: Recipe) -> int:
+def block_size(recipe: Recipe, laws: bytes) -> int:
     """How many samples make one task on this worker. `InputError` if it cannot solve them."""
-    _start()
+    _start(laws)
     shape = recipe.study.microstructure.shape
     per_voxel = engines.bytes_per_voxel(recipe.study, engines.choose(recipe.engine))
     resources.check_memory(per_voxel, shape, engine=recipe.engine)
@@ -47,9 +48,9 @@ def block_size(recipe: Recipe) -> int:
     return min(max(int(voxels // math.prod(shape)), 1), _MOST_PER_TASK[device])
 
 
-def solve_block(recipe: Recipe, ids: range, cells: list[Cell] | None) -> list[Outcome]:
+def solve_block(recipe: Recipe, ids: range, cells: list[Cell] | None, laws: bytes) -> list[Outcome]:
     """Solve the samples `ids`, which are the given cells or else are generated."""
-    _start()
+    _start(laws)
     samples, outcomes = [], []
     for at, i in enumerate(ids):
         try:
@@ -97,7 +98,8 @@ def _row(recipe: Recipe, sample: _Sample, solution: Solution) -> dict[str, Any]:
     return inputs | stored_results(recipe, solution)
 
 
-def _start() -> None:
-    """A worker that someone else started has not been prepared by `cluster.local`."""
+def _start(laws: bytes) -> None:
+    """Prepare a worker, which someone else may have started, and give it the user's laws."""
+    registry.unpack(laws)
     cluster.set_worker_environment()
     engines.cache_compiled_code()

@@ -83,11 +83,11 @@ def _check(study: Study, seed: int, index: int) -> None:
             f"microstructure.{given[0]} belongs to the grains of a given image; to generate "
             "grains, give microstructure.grains in its place"
         )
-    if matrix.crystal and not settings.grains:
+    if matrix.lattice and not settings.grains:
         raise InputError(
             f"phase {matrix.name} is a crystal: give its number of grains as microstructure.grains"
         )
-    if settings.grains and not matrix.crystal:
+    if settings.grains and not matrix.lattice:
         raise InputError(
             f"microstructure.grains divides the first phase, but {matrix.name} is no crystal"
         )

@@ -15,7 +15,7 @@ _GRAIN_KEYS = ("orientations", "euler_axes", "grains", "texture")
 
 def has_crystal(study: Study) -> bool:
     """Whether a phase is a crystal. Without one, keys that describe grains are refused."""
-    if any(phase.crystal for phase in study.phase):
+    if study.has_grains:
         return True
     if given := [key for key in _GRAIN_KEYS if getattr(study.microstructure, key)]:
         raise InputError(
@@ -26,7 +26,7 @@ def has_crystal(study: Study) -> bool:
 
 def unoriented(source: str, study: Study) -> InputError:
     """The refusal of a crystal that has no orientations."""
-    name = next(phase.name for phase in study.phase if phase.crystal)
+    name = next(phase.name for phase in study.phase if phase.lattice)
     return InputError(
         f"phase {name} is a crystal, but {source} has no orientations; name a table or a DAMASK "
         "material.yaml as microstructure.orientations, or give a DREAM.3D or EBSD file"
@@ -74,7 +74,7 @@ def orient(
     from tqc_jax.images.orientations import from_euler
 
     own = image.grains() if image.grains else Grains(image.labels, None)
-    is_crystal = np.take([p.crystal is not None for p in study.phase], phase)
+    is_crystal = np.take([p.lattice is not None for p in study.phase], phase)
     grain = np.zeros(phase.shape, np.int32)
     numbers, grain[is_crystal] = np.unique(own.numbers[is_crystal], return_inverse=True)
     if rows := study.microstructure.orientations:

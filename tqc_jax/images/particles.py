@@ -58,7 +58,7 @@ def check_packing(study: Study) -> None:
 def _has_particles(study: Study) -> bool:
     """The default fraction asks for none where a polycrystal is the only phase."""
     fraction = study.microstructure.fraction
-    alone = len(study.phase) == 1 and study.phase[0].crystal
+    alone = len(study.phase) == 1 and study.phase[0].lattice
     return fraction[1] > 0 and not (alone and fraction == Microstructure().fraction)
 
 

@@ -51,7 +51,7 @@ class Batch:
             np.broadcast_to(tqc, len(cells)),
             np.broadcast_to(values, (len(cells), len(study.vary))),
         )
-        if not any(phase.crystal for phase in study.phase):
+        if not study.has_grains:
             return batch
         grain, orientations = zip(*((c.grain, c.orientations) for c in cells), strict=True)
         return dataclasses.replace(batch, grain=np.stack(grain), orientations=orientations)
@@ -105,7 +105,7 @@ class Batch:
         """For each image, `function(orientations, lattice)` on its voxels; 0 outside crystals."""
         assert self.grain is not None
         for phase, grain, g in zip(self.phase, self.grain, self.orientations, strict=True):
-            values = [function(g, p.crystal.lattice) if p.crystal else 0 for p in self.study.phase]
+            values = [function(g, p.lattice) if p.lattice else 0 for p in self.study.phase]
             yield np.array(np.broadcast_arrays(*values), np.float32)[phase, grain]
 
 

@@ -61,7 +61,7 @@ class Field(Periodic):
 
     @classmethod
     def check_training(cls, model: str, train: Samples, settings: Settings) -> dict[str, Any]:
-        if crystals := [phase.name for phase in train.study.phase if phase.crystal]:
+        if crystals := [phase.name for phase in train.study.phase if phase.lattice]:
             raise InputError(
                 f"`field` sees no orientations, and {crystals[0]} is a crystal; `periodic` gives "
                 "such a study's curves, and a Flax module of your own can learn its fields"

@@ -54,7 +54,7 @@ def features(batch: Batch, load: np.ndarray) -> np.ndarray:
     second order, the mean flow stress then changes by ⟨δ⟩:⟨δ⟩ and by ⟨δ:Γδ⟩, where Γ is the Green
     operator of an incompressible medium.
     """
-    crystals = [index for index, phase in enumerate(batch.study.phase) if phase.crystal]
+    crystals = [index for index, phase in enumerate(batch.study.phase) if phase.lattice]
     deviator, pairs = _unit_deviator(load), np.triu_indices(4)
 
     def with_gradient(g: np.ndarray, lattice: str) -> np.ndarray:

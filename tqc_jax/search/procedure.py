@@ -106,7 +106,7 @@ def design(
 def _fraction(study: Study, fraction: float | None) -> dict[str, float]:
     """The change to the study's microstructure."""
     if len(study.phase) == 1:
-        if not study.phase[0].crystal:
+        if not study.phase[0].lattice:
             raise InputError(f"study {study.name} has one uniform phase, so nothing to arrange")
         if fraction is not None:
             raise InputError(f"study {study.name} has one phase, so leave out --fraction")

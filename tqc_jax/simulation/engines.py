@@ -20,17 +20,16 @@ from fem.engines import Engine
 from fem.grid import LANES, Grid
 from fem.kernels import calling
 from tqc_jax.errors import InputError
+from tqc_jax.laws.description import Memory
 from tqc_jax.messages import by
 from tqc_jax.simulation import resources
 from tqc_jax.study import Study
 
 ENGINES = ("jax", "dolfinx")
 MAX_CACHE_BYTES = 2**30
-# Peak memory per voxel in float32 with eight points, and what each feature adds to it.
-_BYTES = {"jax": 680, "finite": 1450, "backstress": 400, "slip family": 3000, "heat": 100}
-# The same on a GPU: a quarter more than XLA reports for the compiled programs of `paper`,
-# `dual-phase` and `copper`. None has a backstress, which is taken to grow as finite strain does.
-_GPU_BYTES = {"jax": 2200, "finite": 3300, "backstress": 900, "slip family": 8000, "heat": 250}
+# Peak memory per voxel in float32 with eight points, and what features add to it; as do the laws.
+# On a GPU it is a quarter more than XLA reports for `paper`, `dual-phase` and `copper`.
+_BASE, _FINITE, _HEAT = Memory(680, 2200), Memory(1450, 3300), Memory(100, 250)
 _DOLFINX_BYTES, _ONE_POINT_BYTES = 3000, 1150
 # On a CPU without kernels, XLA keeps the Gauss points' gradients and stresses in memory too.
 _UNFUSED = 5.5
@@ -53,16 +52,15 @@ def bytes_per_voxel(
 
     `fused` is false for a grid that does without the kernels even where they are enabled.
     """
-    counts = {
-        "jax": 1,
-        "finite": study.kinematics == "finite",
-        "backstress": max(len(phase.backstress or ()) for phase in study.phase),
-        "slip family": sum(len(p.crystal.initial_mpa or [0]) for p in study.phase if p.crystal),
-        "heat": bool(study.heat_keys),
-    }
+    # Phases of one law and lattice share their arrays.
+    laws: dict[tuple, Memory] = {}
+    for law in (phase.description for phase in study.phase):
+        kind = type(law), law.lattice
+        laws[kind] = max(laws.get(kind, Memory()), law.memory)
+    parts = [_BASE, *laws.values()]
+    parts += [_FINITE] * (study.kinematics == "finite") + [_HEAT] * bool(study.heat_keys)
     gpu = resources.gpu_count() > 0
-    sizes = _GPU_BYTES if gpu else _BYTES
-    own = float(sum(sizes[name] * count for name, count in counts.items()))
+    own = float(sum(part.gpu if gpu else part.cpu for part in parts))
     if study.element == "reduced":
         own = own / 8 + _ONE_POINT_BYTES
     own *= np.dtype(precision).itemsize / 4

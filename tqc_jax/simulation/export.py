@@ -60,6 +60,7 @@ def _problem(cell: Cell, study: Study) -> Problem:
         cell.phase,
         cell.voxel_size_mm,
         {index: data["phase"][index] for index in count_labels(cell.phase)},
+        {index: study.phase[index].description for index in count_labels(cell.phase)},
         legs,
         None if load.step else load.component,
         study.kinematics == "finite",

@@ -1,5 +1,6 @@
 """Local fields in physical units. A voxel's value is the mean over its Gauss points."""
 
+import functools
 import math
 from typing import NamedTuple
 
@@ -10,7 +11,7 @@ from jax import Array
 
 from fem.grid import Each
 from fem.kinematics import Kinematics
-from fem.laws.crystal import Internal
+from fem.laws.mixture import Mixture
 from fem.problem import Parameters, Point
 from fem.tensors import COMPONENTS, ROOT_3, vector, von_mises
 from tqc_jax.errors import InputError
@@ -28,7 +29,6 @@ _DRAWABLE = (
     "phase",
     *(f"stress_mpa.{ij}" for ij in COMPONENTS),
 )
-_DRAWABLE_OF_CRYSTALS = ("grains", "total_slip")
 
 
 class Snapshot(NamedTuple):
@@ -45,6 +45,8 @@ class Snapshot(NamedTuple):
         """Arrays (x, y, z, ...), and the nodes' total displacement (x + 1, y + 1, z + 1, 3)."""
         with jax.enable_x64(self.point.work.dtype == np.float64):
             stress, mises, triaxiality = map(self._voxels, _stresses(self.parameters, self.point))
+            names = self.study.law_fields
+            own = _law_fields(names, self.parameters, self.point) if names else {}
         found = {
             "phase": self.cell.phase,
             "solid": self.solid,
@@ -56,6 +58,9 @@ class Snapshot(NamedTuple):
             "temperature_rise_k": self.temperature_rise_k(),
             "displacement_mm": self._displacement_mm(),
         }
+        if taken := found.keys() & own.keys():
+            raise InputError(f"a law's field cannot be named {min(taken)}, as the solver's own is")
+        found |= {name: self._voxels(values) for name, values in own.items()}
         return found if self.cell.grain is None else found | self._crystal_fields()
 
     @property
@@ -76,9 +81,7 @@ class Snapshot(NamedTuple):
 
     def share_past_table(self) -> float:
         """The share of the volume whose plastic strain is past its hardening table's last row."""
-        ends = np.array(
-            [p.table[-1][1] if p.table else np.inf for p in self.study.phase], np.float32
-        )
+        ends = np.array([p.description.last_tabulated_strain for p in self.study.phase], np.float32)
         past = (
             np.asarray(self.point.state.plastic_strain)
             > ends[np.asarray(self.parameters.phase)][:, None]
@@ -100,7 +103,7 @@ class Snapshot(NamedTuple):
 
     @property
     def _crystals(self) -> np.ndarray:
-        return np.array([phase.crystal is not None for phase in self.study.phase])[self.cell.phase]
+        return np.array([phase.lattice is not None for phase in self.study.phase])[self.cell.phase]
 
     @property
     def _grain_numbers(self) -> np.ndarray:
@@ -118,11 +121,9 @@ class Snapshot(NamedTuple):
         left, _, right = np.linalg.svd(elastic[own])
         angles = np.zeros((*own.shape, 3))
         angles[own] = to_euler(left @ right)
-        slips = [part.slip for part in self.point.state.internal if isinstance(part, Internal)]
         return {
             "grain": np.where(own, self._grain_numbers[self.cell.grain], -1),
             "euler_angles_deg": angles,
-            "total_slip": sum(map(self._means, slips), np.zeros(own.shape)),
         }
 
     def _means(self, at_points: Array | np.ndarray) -> np.ndarray:
@@ -139,8 +140,8 @@ class Snapshot(NamedTuple):
         return nodes_mm(self.cell) @ np.asarray(self.point.mean.gradient).T + periodic * unit_mm
 
 
-def check_drawable(name: str, crystals: bool) -> None:
-    known = _DRAWABLE + _DRAWABLE_OF_CRYSTALS * crystals
+def check_drawable(name: str, grains: bool, law_fields: tuple[str, ...]) -> None:
+    known = _DRAWABLE + ("grains",) * grains + law_fields
     if name not in known:
         raise InputError(f"there is no field {name} to draw; choose from {', '.join(known)}")
 
@@ -170,3 +171,17 @@ def _stresses(parameters: Parameters, point: Point) -> tuple[Array, Array, Array
 
     own = point.state.stress, point.geometry
     return parameters.grid.voxelwise(invariants, None, own, parameters.kinematics)[1]
+
+
+@functools.partial(jax.jit, static_argnums=0)
+def _law_fields(names: tuple[str, ...], parameters: Parameters, point: Point) -> dict[str, Array]:
+    """The voxel fields that the laws name. One is zero where the voxel's law does not have it."""
+
+    def means(each: Each, corners: None, own: tuple, laws: Mixture) -> tuple:
+        phase, state = own
+        found = each(lambda at_point: laws.fields(phase, at_point), state)
+        none = jnp.zeros_like(state.plastic_strain)
+        return None, {n: jnp.where(phase >= 0, found.get(n, none).mean(), 0) for n in names}, None
+
+    own = parameters.phase, point.state
+    return parameters.grid.voxelwise(means, None, own, parameters.laws)[1]

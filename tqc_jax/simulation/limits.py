@@ -13,8 +13,7 @@ from jax import Array
 
 from fem.branching import namespace
 from fem.grid import Each, Field
-from fem.laws.crystal import Crystal
-from fem.laws.j2 import J2
+from fem.laws.curves import Melting, Table
 from fem.laws.mixture import pick
 from fem.problem import Parameters, Point
 from fem.tensors import MANDEL, determinant, identity
@@ -76,7 +75,7 @@ def strength_left(parameters: Parameters, point: Point) -> Array:
     assert point.heat
     laws, start, left = parameters.laws, parameters.temperature, []
     for k, group in enumerate(laws.groups):
-        if isinstance(group, J2 | Crystal) and (softening := group.softening):
+        if isinstance(softening := getattr(group, "softening", None), Table | Melting):
             for member in range(len(jax.tree.leaves(softening)[0])):
                 own = ((laws.group == k) & (laws.member == member))[parameters.phase]
                 curve = pick(softening, jnp.int32(member))

@@ -20,9 +20,6 @@ from tqc_jax.study import Study, names
 
 Path = tuple[str | int, ...]
 
-# These set no physics, or the shape of the slip systems, which is compiled in.
-_FIXED = ("max_tqc", "c_over_a")
-
 
 class Number(NamedTuple):
     name: str
@@ -60,7 +57,7 @@ def select(study: Study, wanted: str | Sequence[str] | None = None) -> list[Numb
         Number(name, path, value)
         for owner, keys in zip([*owners, "heat"], [*data["phase"], data["heat"]], strict=True)
         for name, value in names.numbers(keys, owner)
-        if _is_parameter(path := tuple(names.locate(data, name)), data)
+        if _is_parameter(path := tuple(names.locate(data, name)), study)
     ]
     if wanted is None:
         return known
@@ -83,15 +80,15 @@ def _data(study: Study) -> dict[str, Any]:
     return data
 
 
-def _is_parameter(path: Path, data: dict[str, Any]) -> bool:
-    """Not so the zero at which a table starts, nor a strength that turns a slip family off."""
-    if path[-1] in _FIXED or path[2:3] == ("law",):
+def _is_parameter(path: Path, study: Study) -> bool:
+    """Not so a limit, the zero at which a table starts, nor what a law holds fixed."""
+    if path[0] != "phase":
+        return path[-1] != "max_tqc"
+    phase = study.phase[int(path[1])]
+    starts_table = path[2:] in (("hardening", 0, 1), ("tqc", 0, 1), ("softening", 0, 1))
+    if starts_table and getattr(phase, str(path[2]))[0][1] == 0:
         return False
-    phase = data["phase"][path[1]] if path[0] == "phase" else {}
-    if path[2:4] in (("crystal", "initial_mpa"), ("crystal", "saturation_mpa")):
-        return phase["crystal"]["initial_mpa"][path[4]] > 0
-    tabled = path[2:] in (("hardening", 0, 1), ("tqc", 0, 1), ("softening", 0, 1))
-    return not tabled or phase[path[2]][0][1] > 0
+    return phase.description.is_parameter(path[2:])
 
 
 def _refuse(name: str, known: list[Number]) -> Any:

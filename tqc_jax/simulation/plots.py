@@ -122,7 +122,7 @@ def properties(found: Any) -> Figure:
 def field(result: Any, name: str) -> Figure:
     if result.fields is None:
         raise InputError("the fields were not kept: solve with fields=True")
-    check_drawable(name, crystals="grain" in result.fields)
+    check_drawable(name, "grain" in result.fields, result.law_fields)
     names = ["grains", "temperature_rise_k"] if name == "grains" else [name]
     figure = Figure(figsize=(5.2 * len(names), 4.4), layout="constrained")
     shape = result.fields["phase"].shape

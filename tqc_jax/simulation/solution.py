@@ -30,7 +30,7 @@ _TENSORS = {
     "stress_tensor_mpa": "stress_{}_mpa",
     "deformation_gradient": "deformation_gradient_{}",
 }
-_UNLISTED = ("fields", "files", "lattices", "heat_source")
+_UNLISTED = ("fields", "files", "lattices", "law_fields", "heat_source")
 # Of a path with more increments than the first number, about the second are printed.
 _LONG_PATH, _SHOWN_ROWS = 100, 40
 
@@ -79,6 +79,7 @@ class Solution:
     fields: dict[str, np.ndarray] | None = dataclasses.field(default=None, repr=False)
     heat_source: str = dataclasses.field(default="", repr=False)  # what decides β, in words
     lattices: tuple[str | None, ...] = dataclasses.field(default=(), repr=False)  # by phase
+    law_fields: tuple[str, ...] = dataclasses.field(default=(), repr=False)
     files: tuple[Path, ...] = dataclasses.field(default=(), repr=False)  # that were read for it
 
     def __str__(self) -> str:

@@ -70,7 +70,8 @@ def solution(
         newton_steps=int(progress.evaluations[-1]),
         cg_iterations=int(progress.cg_iterations[-1]),
         fields=last.fields() if fields else None,
-        lattices=tuple(p.crystal.lattice if p.crystal else None for p in study.phase),
+        lattices=tuple(phase.lattice for phase in study.phase),
+        law_fields=study.law_fields,
         files=(*cell.files, *study.files),
         **last.by_grain(),  # type: ignore[arg-type]
     )
@@ -86,7 +87,7 @@ def _heat_source(study: Study, cell: Cell, tqc: float) -> str:
         if isinstance(phase.tqc, tuple):
             return "β from a table"
         given = f"β1 = {tqc:g}" if phase.tqc is None else f"β = {phase.tqc:g}"
-        return given + " of what the law does not store" * (phase.law is not None)
+        return given + " of what the law does not store" * phase.description.stores_energy
 
     present = [study.phase[i] for i in np.flatnonzero(np.bincount(cell.phase.ravel()))]
     sources = {phase.name: source(phase) for phase in present if phase.is_plastic}

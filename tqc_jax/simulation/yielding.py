@@ -52,7 +52,7 @@ def plane_of(components: str | Sequence[str], study: Study) -> tuple[str, ...]:
     if not any(phase.is_plastic for phase in study.phase):
         raise InputError(f"study {study.name} has no phase that yields")
     for phase in study.phase:
-        if phase.law is not None and not hasattr(phase.law, "utilisation"):
+        if not phase.description.has_yield_surface:
             raise InputError(
                 f"a yield surface needs a method `utilisation` in the law of {phase.name}"
             )
@@ -63,8 +63,8 @@ def surfaces(
     setting: Setting, plane: tuple[str, ...], stiffness: np.ndarray, stresses: Sequence[Any]
 ) -> YieldSurface:
     """From the cell's stiffness, and its fields of stress under `elastic.unit_responses`."""
-    # The packaged laws answer opposite stresses alike, so half a turn tells the rest.
-    mirrored = all(phase.law is None for phase in setting.study.phase)
+    # If the laws answer opposite stresses alike, half a turn tells the rest.
+    mirrored = all(phase.description.is_symmetric for phase in setting.study.phase)
     angles = 2 * np.pi * np.arange(_DIRECTIONS // (1 + mirrored)) / _DIRECTIONS
     units = np.c_[np.cos(angles), np.sin(angles)].round(15)
     compliance, found = elastic.compliance(stiffness), []

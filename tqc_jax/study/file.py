@@ -12,12 +12,12 @@ from tqc_jax.errors import InputError
 from tqc_jax.files.inputs import recording
 from tqc_jax.files.outputs import STUDY, Output, check_outputs, writing
 from tqc_jax.files.text import beside, naming, read_lines
+from tqc_jax.keys.messages import explain
+from tqc_jax.keys.section import Rows, Section
 from tqc_jax.materials.hardening import checked_table, read_hardening
 from tqc_jax.study import orientations
-from tqc_jax.study.explaining import explain
 from tqc_jax.study.load import Load
 from tqc_jax.study.schema import Study
-from tqc_jax.study.section import Rows, Section
 
 PACKAGED = Path(__file__).parent / "packaged"
 PACKAGED_NAMES = tuple(sorted({path.stem for path in PACKAGED.glob("*.toml")} - {"template"}))

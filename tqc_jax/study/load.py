@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal, NamedTuple, Self
 import numpy as np
 from pydantic import BeforeValidator, Field, model_validator
 
-from tqc_jax.study.section import AnyCase, Count, Number, Positive, Section
+from tqc_jax.keys.section import AnyCase, Count, Number, Positive, Section
 
 MAX_INCREMENTS = 100_000
 # At 20 %, engineering and logarithmic strain differ by a tenth: small-strain theory has ended.

@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal, Self
 import numpy as np
 from pydantic import BeforeValidator, Field, model_validator
 
-from tqc_jax.study.section import (
+from tqc_jax.keys.section import (
     AnyCase,
     Ascending,
     Count,

@@ -4,7 +4,8 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from tqc_jax.errors import InputError
-from tqc_jax.study.phase import REPLACED_BY_LAW
+from tqc_jax.laws import registry
+from tqc_jax.study.phase import keys_unused_by
 
 SECTIONS = ("name", "microstructure", "load", "heat", "solver", "phase")
 
@@ -39,13 +40,15 @@ def assign(data: dict[str, Any], name: str, value: Any) -> None:
     except (KeyError, IndexError, TypeError):
         raise InputError(f"the study has nothing named {name}") from None
     # Naming a law replaces the old one, with all its keys.
-    if isinstance(value, Mapping) and old and not isinstance(value.get("law"), str):
+    is_law = parents[:-1] == ["phase"] and last == "law"
+    naming = "name" if is_law else "law"
+    if isinstance(value, Mapping) and old and not isinstance(value.get(naming), str):
         for key in sorted(value, key=lambda key: key != "law"):
             assign(data, f"{name}.{key}", value[key])
         return
     node[last] = value
-    if parents[:-1] == ["phase"] and last == "law" and value is not None:
-        node.update(dict.fromkeys(REPLACED_BY_LAW))
+    if is_law and value is not None:
+        node.update(dict.fromkeys(keys_unused_by(registry.chosen_by(value))))
     if parents == ["load"] and last in ("strain", "step") and value:
         node["step" if last == "strain" else "strain"] = ()
 

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 
-from tqc_jax.study.phase import JohnsonCook, Phase, Swift, Voce
+from tqc_jax.study.phase import Phase
 
 # A particle may be nearly rigid, but no cell is stiffer throughout than diamond.
 _DIAMOND_MPA = 1.3e6
@@ -28,7 +28,7 @@ def check_ranges(phases: Sequence[Phase]) -> None:
                     f"{phase.name}.{key} = {value:g} is outside {low:g} to {high:g}; "
                     f"the unit is {unit}"
                 )
-    moduli = [(phase, modulus) for phase in solids if (modulus := _modulus_mpa(phase))]
+    moduli = [(phase, modulus) for phase in solids if (modulus := phase.description.modulus_mpa)]
     rigid = all(modulus > _DIAMOND_MPA for _, modulus in moduli)
     for phase, modulus in moduli:
         if rigid or modulus > _RIGID_MPA:
@@ -41,27 +41,9 @@ def check_ranges(phases: Sequence[Phase]) -> None:
             raise ValueError(
                 f"no solid as stiff as {phase.name} has a density of {density:g}; the unit is kg/m³"
             )
-        strength = strength_mpa(phase)
+        strength = phase.description.strength_mpa
         if strength and not _YIELD_STRAIN[0] <= strength / modulus <= _YIELD_STRAIN[1]:
             raise ValueError(
                 f"{phase.name} has a yield stress of {strength:g} and a modulus of {modulus:g}; "
                 "both are in MPa"
             )
-
-
-def strength_mpa(phase: Phase) -> float | None:
-    """A phase's initial yield stress; for a curve that may start at zero, its stress at 0.2 %."""
-    match phase.hardening:
-        case Voce() as law:
-            return law.yield_mpa
-        case Swift() as law:
-            return law.k_mpa * (law.p0 or 0.002) ** law.n
-        case JohnsonCook() as law:
-            return law.a_mpa or law.b_mpa * 0.002**law.n
-        case tuple() as rows:
-            return rows[0][0]
-    return max(phase.crystal.initial_mpa or [0]) or None if phase.crystal else None
-
-
-def _modulus_mpa(phase: Phase) -> float | None:
-    return phase.crystal.stiffness_mpa.c11 if phase.crystal else phase.youngs_modulus_mpa

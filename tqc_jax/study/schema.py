@@ -10,13 +10,8 @@ from pydantic import Field, ValidationError, ValidationInfo, model_validator
 
 from tqc_jax.errors import InputError
 from tqc_jax.files.text import naming
-from tqc_jax.study import names
-from tqc_jax.study.explaining import explain
-from tqc_jax.study.load import FINITE_BY_DEFAULT_PAST, Load
-from tqc_jax.study.microstructure import Microstructure
-from tqc_jax.study.phase import JohnsonCookSoftening, Phase
-from tqc_jax.study.ranges import check_ranges
-from tqc_jax.study.section import (
+from tqc_jax.keys.messages import explain
+from tqc_jax.keys.section import (
     AnyCase,
     Ascending,
     NonNegative,
@@ -25,6 +20,11 @@ from tqc_jax.study.section import (
     Section,
     repeated,
 )
+from tqc_jax.study import names
+from tqc_jax.study.load import FINITE_BY_DEFAULT_PAST, Load
+from tqc_jax.study.microstructure import Microstructure
+from tqc_jax.study.phase import Phase
+from tqc_jax.study.ranges import check_ranges
 from tqc_jax.study.vary import Vary, corners, own_value
 
 MAX_PHASES = 255
@@ -99,8 +99,11 @@ class Study(Section):
 
     def to_stored(self) -> dict[str, Any]:
         """JSON types for `from_stored`. Kinematics and an element that are left open are null."""
-        if own := [phase.name for phase in self.phase if phase.law is not None]:
-            raise InputError(f"the `law` of phase {own[0]} is Python code, which cannot be stored")
+        if own := [phase.name for phase in self.phase if not isinstance(phase.law, dict | None)]:
+            raise InputError(
+                f"the `law` of phase {own[0]} is Python code, which cannot be stored; "
+                "register its class with @tqc_jax.law, and give the phase its name and keys"
+            )
         data = self.model_dump(mode="json", exclude_none=True)
         data["load"]["kinematics"] = self.load.kinematics
         return data
@@ -117,7 +120,7 @@ class Study(Section):
         finite = (
             abs(self.load.peak_strain) > FINITE_BY_DEFAULT_PAST
             or any(step.deformation_gradient is not None for step in self.load.step)
-            or any(phase.crystal for phase in self.phase)
+            or self.has_grains
         )
         return self.load.kinematics or ("finite" if finite else "small")
 
@@ -125,8 +128,18 @@ class Study(Section):
     def element(self) -> str:
         """That with which a solve starts: as given; or the one-point element if crystals slip, and
         otherwise B-bar."""
-        slips = any(phase.crystal and phase.crystal.slips for phase in self.phase)
-        return self.solver.element or ("reduced" if slips else "bbar")
+        reduced = any(phase.description.element == "reduced" for phase in self.phase)
+        return self.solver.element or ("reduced" if reduced else "bbar")
+
+    @property
+    def has_grains(self) -> bool:
+        """Whether some phase needs orientations."""
+        return any(phase.lattice for phase in self.phase)
+
+    @property
+    def law_fields(self) -> tuple[str, ...]:
+        """The names of the voxel fields that the phases' laws add to a solve's."""
+        return tuple(dict.fromkeys(n for p in self.phase for n in p.description.field_names))
 
     @property
     def conducts(self) -> bool:
@@ -136,8 +149,7 @@ class Study(Section):
     @property
     def is_viscous(self) -> bool:
         """Whether some phase's response may depend on the rate of loading."""
-        own = (p.rate or p.law or (p.crystal and p.crystal.slips) for p in self.phase)
-        return self.load.has_time and any(own)
+        return self.load.has_time and any(phase.description.is_viscous for phase in self.phase)
 
     @property
     def heat_keys(self) -> list[str]:
@@ -149,7 +161,7 @@ class Study(Section):
             "thermal_expansion_per_k": any(phase.thermal_expansion_per_k for phase in self.phase),
             "stored_share": any(phase.stored_share is not None for phase in self.phase),
             "tqc": any(isinstance(phase.tqc, tuple) for phase in self.phase),
-            "law": any(phase.law is not None for phase in self.phase),
+            "law": any(phase.description.stores_energy for phase in self.phase),
         }
         return [key for key, present in found.items() if present]
 
@@ -165,7 +177,7 @@ class Study(Section):
         """The keys as nested dictionaries, which `of` takes."""
         data = self.model_dump()
         phases = zip(data["phase"], self.phase, strict=True)
-        return data | {"phase": [keys | {"law": phase.law} for keys, phase in phases]}
+        return data | {"phase": [{"law": phase.law} | keys for keys, phase in phases]}
 
     def replace(self, named: Mapping[str, Any] | None = None, /, **sections: Any) -> Self:
         """A validated copy with some keys changed, by section, by phase or by name:
@@ -248,7 +260,8 @@ class Study(Section):
         self._check_slope()
         self.check_tqc(self.heat.tqc[1], differential=not stored)
         self._check_time()
-        self._check_temperature()
+        for phase in self.phase:
+            phase.description.check(self.heat.initial_temperature_k)
         self._check_labels()
         if self.vary and not stored:
             self._check_vary()
@@ -272,8 +285,7 @@ class Study(Section):
             raise ValueError(f"heat.tqc_slope must be 0 when a phase's {min(own)} makes β vary")
 
     def _check_time(self) -> None:
-        timed = [f"{phase.name}.rate" for phase in self.phase if phase.rate]
-        timed += [f"{p.name}.crystal's slip" for p in self.phase if p.crystal and p.crystal.slips]
+        timed = [f"{p.name}.{key}" for p in self.phase if (key := p.description.timed_key)]
         timed += ["heat.loss_time_s"] * bool(self.heat.loss_time_s)
         if timed and not self.load.has_time:
             raise ValueError(
@@ -283,14 +295,6 @@ class Study(Section):
         lacking = [p.name for p in self.phase if not p.void and not p.conductivity_w_m_k]
         if self.conducts and lacking:
             raise ValueError(f"give conductivity_w_m_k for {lacking[0]} too, or for no phase")
-
-    def _check_temperature(self) -> None:
-        for phase in self.phase:
-            law, start = phase.softening, self.heat.initial_temperature_k
-            if isinstance(law, JohnsonCookSoftening) and start >= law.melting_k:
-                raise ValueError(
-                    f"{phase.name} is molten at heat.initial_temperature_k = {start:g}"
-                )
 
     def _check_labels(self) -> None:
         labelled = [phase.labels for phase in self.phase if phase.labels]
@@ -311,7 +315,7 @@ def _plain(value: Any) -> Any:
     if isinstance(value, Mapping):
         return {key: _plain(part) for key, part in value.items()}
     if isinstance(value, Phase):
-        return value.model_dump() | {"law": value.law}
+        return {"law": value.law} | value.model_dump()
     if type(value) in (list, tuple):
         return [_plain(part) for part in value]
     return value.tolist() if isinstance(value, np.ndarray | np.generic) else value

@@ -8,9 +8,9 @@ import numpy as np
 from pydantic import AfterValidator, BeforeValidator
 
 from tqc_jax.errors import InputError
+from tqc_jax.keys.section import Number
 from tqc_jax.messages import listed
 from tqc_jax.study import names
-from tqc_jax.study.section import Number
 
 # Of one phase's parameters, with those of heat and load, so many are tried in every combination.
 _MOST_COMBINED = 10

@@ -9,7 +9,7 @@ from scipy.integrate import solve_ivp
 from scipy.spatial.transform import Rotation
 
 from fem.laws import State
-from fem.laws.crystal import Crystal
+from fem.laws.crystal import Crystal, Saturating
 from fem.laws.curves import Table
 from fem.laws.lattices import Systems, moduli
 from fem.tensors import BASIS
@@ -25,11 +25,11 @@ lattices = pytest.mark.parametrize("lattice", LATTICES)
 STEPS = 200
 
 
-def crystal(lattice, **changes):
+def crystal(lattice, hardening=350.0, coplanar=1.0, **changes):
     systems, C, _ = LATTICES[lattice]
     strength = 40.0 + 10 * np.arange(len(systems.families))
-    numbers = 350.0, 2.25, 1.0, 1.4, 1e-3, 20.0, 0.0
-    law = Crystal(systems, C, np.linalg.inv(C[:5, :5]), strength, 4 * strength, *numbers)
+    saturating = Saturating(strength, 4 * strength, hardening, 2.25, coplanar, 1.4)
+    law = Crystal(systems, C, np.linalg.inv(C[:5, :5]), saturating, 1e-3, 20.0, 0.0)
     return law._replace(**changes)
 
 
@@ -116,7 +116,7 @@ def test_slip_and_hardening_follow_their_differential_equations(lattice):
     strain = 0.01 * np.random.default_rng(1).normal(size=6)
     P, family = np.pad(law.systems.resolving, [(0, 0), (0, 1)]), law.systems.family
     q = np.where(law.systems.coplanar, 0.8, 1.4) + 0.2 * np.eye(len(P))
-    start, saturation = law.initial_strength[family], law.saturation[family]
+    start, saturation = (own[family] for own in law.hardening[:2])
 
     def rates(_, y):
         τ, ξ = P @ y[:6], y[8:]

@@ -101,7 +101,7 @@ class ConvSurrogate(Surrogate):
             return
         low, high = self.study.heat.tqc
         first, second = self.study.phase[0], self.study.phase[-1]
-        if low < high and not (first.crystal or cell.phase.any()):
+        if low < high and not (first.lattice or cell.phase.any()):
             raise InputError(
                 f"{self.model} reads β1 from the voxels of phase {second.name}, and this image is "
                 f"all {first.name}; the model `periodic` and `tqc solve` take any β1 on any image"

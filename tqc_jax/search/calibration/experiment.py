@@ -50,9 +50,7 @@ class Experiment:
     ) -> None:
         """`count` limits the increments. By default each branch gets twice the study's."""
         self.test = test
-        moduli = [
-            p.crystal.stiffness_mpa.c11 if p.crystal else p.youngs_modulus_mpa for p in study.phase
-        ]
+        moduli = [phase.description.modulus_mpa for phase in study.phase]
         present = [modulus for i in np.unique(cell.phase) if (modulus := moduli[i])]
         timed = _needs_time(study) and test.time_s is not None
         smooth = timed or count is None or count < len(test.strain)
@@ -72,7 +70,9 @@ class Experiment:
         self._problem, self.study = problem, problem.study
         # An isotropic voxel that is stretched along its axes does not turn. So the small-strain
         # step on its logarithmic strain gives Kirchhoff's stress, and compiles far sooner.
-        isotropic = not any(phase.crystal or phase.law for phase in self.study.phase)
+        isotropic = not self.study.has_grains and all(
+            p.description.is_symmetric for p in self.study.phase
+        )
         self._uniform = problem.cell.phase.size == 1
         self._coaxial = self._uniform and isotropic and self.study.kinematics == "finite"
         self._arrays = jax.jit(functools.partial(self._with_changes, problem))
@@ -236,8 +236,5 @@ def _cauchy(kirchhoff: np.ndarray, strain: np.ndarray) -> np.ndarray:
 
 
 def _needs_time(study: Study) -> bool:
-    timed = (
-        p.rate or p.conductivity_w_m_k or p.law or (p.crystal and p.crystal.slips)
-        for p in study.phase
-    )
+    timed = (p.conductivity_w_m_k or p.description.is_viscous for p in study.phase)
     return bool(study.heat.loss_time_s or any(timed))

@@ -173,8 +173,9 @@ def _uniform(
             "give --image, or free the parameters of one"
         )
     data = study.to_data()
-    phase = data["phase"][named.pop()] | {"conductivity_w_m_k": None, "labels": None}
-    if phase["crystal"]:
+    index = named.pop()
+    phase = data["phase"][index] | {"conductivity_w_m_k": None, "labels": None}
+    if study.phase[index].lattice:
         raise InputError(f"{phase['name']} is a crystal, so it needs an --image with orientations")
     if len(study.phase) > 1:
         notes.append(f"There is no image, so the specimen is taken as pure {phase['name']}.")

@@ -45,7 +45,7 @@ def _nearest(location: Sequence[Any], root: type[BaseModel]) -> str:
         for name, field in root.model_fields.items():
             if any(key.lower() in model.model_fields for model in _models(field.annotation)):
                 return f"{key.lower()} under [{name}]"
-    return difflib.get_close_matches(key.lower(), own, n=1, cutoff=0)[0]
+    return difflib.get_close_matches(key.lower(), own, n=1, cutoff=0)[0] if own else "none"
 
 
 def _models(annotation: Any) -> Iterator[type[BaseModel]]:
