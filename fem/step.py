@@ -141,7 +141,9 @@ def pose(
     one_driver = ~stressed & (jnp.trace(increment.driven) == 1 + 3 * increment.nominal)
     one_driver &= increment.left > 0
     stress_step = jnp.where(stressed, increment.share * jnp.linalg.norm(end - now), jnp.inf)
-    goal = Goal(parameters.tolerance, point.peaks, increment.left, scale, one_driver, stress_step)
+    # At finite strain the tangent is inexact, and a prescribed stress magnifies what that leaves.
+    tolerance = parameters.tolerance / (1 + (stressed & parameters.kinematics.finite))
+    goal = Goal(tolerance, point.peaks, increment.left, scale, one_driver, stress_step)
     return equations, goal, guess
 
 

@@ -23,8 +23,8 @@ TINY = 1e-30
 _SMALL_COMPONENT = 0.3
 # Until the cell flows in earnest, this share of peak stress times peak strain stands for the work.
 _LEAST_WORK = 0.0002
-# This multiple of a solve's error in stress is the least scale of the heat of one step.
-_HEAT_NOISE = 0.02
+# This share of the peak stress is the least scale of a step's heat: 1 mK at 400 MPa.
+_LEAST_HEAT = 1e-5
 _LASTING_RATE, _MOST_GAIN = 0.8, 4
 # A leg of prescribed stress starts from the stress reached, whose error its creep magnifies.
 _CREEP_SENSITIVITY = 5
@@ -74,7 +74,7 @@ def scales(
     heat = abs(level[HEAT] + gain * change[HEAT] * steps_ahead / (1 + steps_ahead * cooling))
     least_heat = least_work / (1 + cooling * outlook.length / step.size)
     # Under strong cooling the temperature shows a rate, whose round-off grows as steps shorten.
-    least_heat = xp.maximum(least_heat, _HEAT_NOISE * control.noise * stress / (1 + cooling))
+    least_heat = xp.maximum(least_heat, _LEAST_HEAT * stress / (1 + cooling))
     heat = xp.maximum(xp.maximum(heat, peak[HEAT]), least_heat)
     total = xp.maximum(abs(level[WORK].sum() + steps_ahead * gain * work), least_work)
     own = xp.maximum(abs(branch_work + steps_ahead * gain * work), total / control.branches)

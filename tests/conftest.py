@@ -1,4 +1,5 @@
 import contextlib
+import gc
 import itertools
 import json
 import os
@@ -7,6 +8,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import jax
 import numpy as np
 import pytest
 from click.testing import CliRunner
@@ -22,6 +24,11 @@ CASES = ROOT / "tests" / "reference-cases"
 # Tests and the processes that they start share compiled code, apart from the user's own.
 os.environ["XDG_CACHE_HOME"] = str(ROOT / ".pytest_cache" / "user")
 tqc_jax.cache_compiled_code()
+
+# As the commands do: tracing makes millions of objects, and each step frees large arrays.
+gc.set_threshold(200_000)
+bytes(31 * 2**20)
+_tests_done = itertools.count()
 
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=20, database=None)
 settings.load_profile("quick")
@@ -93,3 +100,12 @@ def tiny_dataset(tmp_path_factory):
     study = tqc_jax.load_study("paper").replace(microstructure={"shape": [8, 6, 5]})
     folder = tmp_path_factory.mktemp("tiny") / "dataset"
     return tqc_jax.make_dataset(folder, study, count=24, engine="jax", workers=1).path
+
+
+@pytest.fixture(autouse=True)
+def room_for_compiled_code():
+    """XLA maps each piece of code apart, and aborts at Linux's limit of 65,530 maps."""
+    yield
+    maps = Path("/proc/self/maps")
+    if next(_tests_done) % 5 == 0 and maps.exists() and maps.read_bytes().count(b"\n") > 40_000:
+        jax.clear_caches()

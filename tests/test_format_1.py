@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import tomlkit
 import xarray
 
 import tqc_jax
@@ -31,7 +32,7 @@ def test_the_dataset_opens_whole_and_verifies():
     dataset = tqc_jax.open_dataset(STORED / "dataset")
     assert dataset.study.replace(
         load={"kinematics": None}, solver={"element": None}
-    ) == tqc_jax.load_study(STORED / "steel.toml")
+    ) == tqc_jax.load_study(STORED / "steel.toml").replace(solver={"steps": "fixed"})
     assert (dataset.summary()["done"], dataset.warnings()) == (40, [])
     samples = dataset.samples()
     assert samples.fields["plastic_work_j"].shape == (40, 8, 7, 6)
@@ -58,8 +59,14 @@ def test_the_dataset_extends_in_its_own_format(tmp_path):
     np.testing.assert_array_equal(old.samples().phase[39], tqc_jax.generate(new.study, 0, 39))
 
 
-def test_the_solve_is_reproduced(tqc):
-    options = ["--study", STORED / "steel.toml", "--engine", "jax", "--json"]
+def test_the_solve_is_reproduced(tqc, tmp_path):
+    keys = tomlkit.parse((STORED / "steel.toml").read_text())
+    keys.setdefault("solver", {})["steps"] = "fixed"
+    shutil.copytree(
+        STORED, tmp_path, ignore=shutil.ignore_patterns("run-*", "dataset"), dirs_exist_ok=True
+    )
+    (tmp_path / "steel.toml").write_text(tomlkit.dumps(keys))
+    options = ["--study", tmp_path / "steel.toml", "--engine", "jax", "--json"]
     result = tqc("solve", STORED / "image.npy", *options)
     # Both are within the study's tolerance of the exact answer.
     assert_same_answers(json.loads(result.stdout), "solve.json", 2e-4)

@@ -88,7 +88,7 @@ class Crystal(NamedTuple):
     rate_exponent: Any
     second_order: Any  # 1 at finite strain, and 0 where all measures of strain are the same
     softening: Callable[[Array], Array] | None = None
-    stored_share: Any = 0.0  # of Σ∫softening(T)·(ξ − ξ₀) d|γ|
+    stored_share: Any = 0.0  # of Σ∫(ξ − ξ₀) d|γ|, or of the work if that is less
 
     def initial(self) -> Internal:
         return Internal(jnp.zeros(6), self.hardening.initial(self.systems), jnp.zeros(()))
@@ -133,8 +133,8 @@ class Crystal(NamedTuple):
         # The work and the hardening modulus take the overstress τ/ξ as constant over the step.
         effort, mean = found.slip * product(P, found.stress) / used, (old.strength + strength) / 2
         work, hardened = jnp.sum(effort * mean), jnp.sum((mean - self.initial().strength) * slip)
-        # In creep far below its strength, a crystal does less work than its hardening would store.
-        stored = jnp.minimum(self.stored_share * softened * hardened, jnp.maximum(work, 0))
+        # When it is hot, or creeps far below its strength, a crystal does less work than that.
+        stored = self.stored_share * jnp.minimum(hardened, jnp.maximum(work, 0))
         stiffening = jnp.maximum(jnp.sum(effort * (strength - old.strength)), 0) / size / size
         tangent = self._tangent(found.tangent, flow[:5] / size, stiffening)
         spin = product(found.slip, self.systems.schmid - self.systems.schmid.mT) / 2

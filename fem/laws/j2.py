@@ -30,7 +30,7 @@ class J2(NamedTuple):
     backstress: Any = np.zeros((0, 2))  # rows of C and γ
     rate: Rate | None = None
     softening: Callable[[Array], Array] | None = None
-    stored_share: Any = 0.0  # of ∫softening(T)·(hardening(p) − hardening(0)) dp
+    stored_share: Any = 0.0  # of ∫(hardening(p) − hardening(0)) dp, or of the work if that is less
     finite: Any = 0.0  # 1 if the stress is Kirchhoff's, since the flow stress is Cauchy's
 
     def initial(self) -> Array:
@@ -94,9 +94,11 @@ class J2(NamedTuple):
         kinematic += C * Δp**2 * mean_growth(γ * Δp)
         squares = jnp.sum((new.internal - old.internal) * (new.internal + old.internal), 1)
         hardened = area - self.hardening(jnp.zeros_like(Δp)) * Δp
-        stored = self.stored_share * softened * hardened
+        isotropic = factor * softened * area + viscous * Δp
+        # A hot metal can do less work than its hardening at room temperature stands for.
+        stored = self.stored_share * jnp.minimum(hardened, isotropic)
         stored += jnp.sum(0.75 * squares / jnp.where(C > 0, C, 1))
-        return factor * softened * area + viscous * Δp + jnp.sum(kinematic), stored
+        return isotropic + jnp.sum(kinematic), stored
 
     def _flowing(self, old: State, trial: Array, softened: Any) -> Array:
         """The share of a step that lies past yield. Over all of it, the rate would be too low."""

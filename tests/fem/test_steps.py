@@ -1,5 +1,7 @@
 """Step control: whatever the increments, results are within 0.5 % of the converged ones."""
 
+from itertools import pairwise
+
 import numpy as np
 import pytest
 from scipy.integrate import solve_ivp
@@ -119,10 +121,10 @@ def integrated_bar(phase, steps, loss_time_s):
 def errors(found, right):
     """The largest difference in strain, stress, work per volume and rise, as shares of the peaks.
 
-    As the manual says, the least peaks that count are 1/5000 of stress times strain, and 0.1 mK.
+    As the manual says, the least peaks that count are 1/5000 of stress times strain, and 1 mK.
     """
     peaks = [np.abs(own).max() for own in right]
-    peaks[2:] = max(peaks[2], peaks[0] * peaks[1] / 5000), max(peaks[3], 1e-4)
+    peaks[2:] = max(peaks[2], peaks[0] * peaks[1] / 5000), max(peaks[3], 1e-3)
     return [np.abs(a - b).max() / peak for a, b, peak in zip(found, right, peaks, strict=True)]
 
 
@@ -158,6 +160,10 @@ def cell_errors(seed, rate="johnson-cook"):
     phases = [random_phase(rng, rate) | {"conductivity_w_m_k": spread(rng, 5, 400)} for _ in "ab"]
     strength = min(phase["hardening"]["yield_mpa"] for phase in phases)
     steps, size = random_steps(rng, strength, ("xx", "xy", "zz")), spread(rng, 1e-3, 1)
+    # A stress that starts far above yield, and falls slowly, would run the strain away.
+    for before, step in pairwise(steps):
+        if "stress_mpa" in step and "strain" in before:
+            step["duration_s"] = min(step["duration_s"], before["duration_s"] / 10)
     study = study_of(phases, steps, spread(rng, 1e-3, 1e6), microstructure={"voxel_size_mm": size})
     return recut_errors(BALL, study)
 

@@ -32,7 +32,9 @@ def unconverged(study: Study, walk: Walk, done: int) -> ConvergenceError | None:
     cause, at = _CAUSES[walk.status], (walk.parameters, walk.point)
     advice = "Try a looser solver.tolerance, more load.increments, or some hardening"
     with walk.precision():
-        if any(_step(study, done).stress_mpa.given.values()):
+        if walk.status == Status.UNRESOLVED:
+            advice = "Try a looser solver.step_tolerance, or more load.increments"
+        elif any(_step(study, done).stress_mpa.given.values()):
             cause = "the stress is past the cell's limit load"
             advice = "Lower it, or prescribe the strain"
         elif any(p.softening for p in study.phase) and limits.strength_left(*at) < _SOFTENED:

@@ -62,9 +62,11 @@ class Phase(PackagedKeys, _Identity):
         if not isinstance(value, Mapping):
             if value is None or hasattr(value, "update"):
                 return value
-            raise ValueError('needs a table such as { name = "…", … }, or a Python object')
+            value = {}
         if not isinstance(name := value.get("name"), str):
-            raise ValueError("needs a name; a named curve such as voce goes under `hardening`")
+            raise ValueError(
+                "needs a table with a name; a named curve such as voce goes under `hardening`"
+            )
         if info.context and info.context["stored"]:
             return {key: _frozen(part) for key, part in value.items()}
         if not (description := registry.named(name)):

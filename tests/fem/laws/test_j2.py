@@ -243,9 +243,13 @@ def test_tangents_equal_finite_differences(law, exact):
         np.testing.assert_allclose(own, difference, atol=(1e-5 if exact else 0.02) * scale)
 
 
-def test_softening_scales_the_stored_energy_as_it_does_the_work():
+def test_a_hot_metal_stores_no_more_than_its_share_of_the_work():
     copper = J2(STEEL, PowerLaw(90.0, 292.0, 0.0, 0.31), softening=Melting(1.09, 1356.0, 293.15))
     found = drive(copper._replace(stored_share=0.5), 0.3 * RAMP, temperature=1100.0)
-    p, softened = found.plastic_strain[-1], 1 - ((1100 - 293.15) / (1356 - 293.15)) ** 1.09
-    assert found.stored[-1] == pytest.approx(0.5 * softened * 292 * p**1.31 / 1.31)
+    softened = 1 - ((1100 - 293.15) / (1356 - 293.15)) ** 1.09
+
+    def storing(p):
+        return 0.5 * min(292 * p**0.31, softened * (90 + 292 * p**0.31))
+
+    assert found.stored[-1] == pytest.approx(quad(storing, 0, found.plastic_strain[-1])[0], 1e-3)
     assert (np.diff(found.work - found.stored) > 0).all()

@@ -171,7 +171,7 @@ def test_calculix_matches_mixed_control_with_a_backstress_and_a_rate(tmp_path):
         {"strain": {"xx": -0.002, "yz": 0}, "stress_mpa": {"xy": 30}, "duration_s": 0.01},
     ]
     image, study = problem(phases=(SOFT | laws, ELASTIC), strain=[], step=steps, increments=40)
-    ours = tqc_jax.solve(image, study, engine="jax")
+    ours = tqc_jax.solve(image, study.replace(load={"kinematics": "small"}), engine="jax")
     rows, columns = [0, 1, 2, 0, 0, 1], [0, 1, 2, 1, 2, 2]
     tensors = ours.strain_tensor, ours.stress_tensor_mpa
     for theirs, tensor in zip(means(tmp_path, image, study), tensors, strict=True):

@@ -16,6 +16,7 @@ def test_the_published_dataset_is_the_papers_study_in_full(published):
     dataset = open_dataset(published / "dataset")
     samples = dataset.samples()
     paper = load_study("paper").replace(microstructure={"voxel_size_mm": 1.0})
+    paper = paper.replace(load={"kinematics": "small"}, solver={"element": "bbar"})
     assert dataset.study.to_stored() == paper.to_stored()
     assert samples.fingerprint() == "9040084ee286704b"
     assert dataset.attributes["engine"] == "dolfinx"

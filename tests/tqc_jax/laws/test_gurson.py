@@ -12,6 +12,7 @@ from scipy.integrate import solve_ivp
 
 import tqc_jax
 from tqc_jax import InputError
+from tqc_jax.images.generating import generate_cell
 from tqc_jax.laws import registry
 from tqc_jax.materials.record import Test as Measured
 
@@ -131,4 +132,4 @@ def test_with_a_lattice_it_has_grains(study):
     stored = oriented.to_stored()
     forget()
     assert tqc_jax.Study.from_stored(stored).has_grains
-    assert len(tqc_jax.generate(oriented).orientations) == 4
+    assert len(generate_cell(oriented).orientations) == 4

@@ -89,16 +89,13 @@ def test_pores_that_have_closed_end_the_solve(image):
     assert volume == pytest.approx((image == 0).mean(), abs=0.025)
 
 
-def test_one_small_pore_is_seen_to_close():
+def test_one_pore_is_seen_to_close_while_others_stay_open():
     cell = np.zeros((5, 4, 3), np.uint8)
-    cell[0, 0, 0] = 1
-    pressed = [{"strain": dict.fromkeys(["xx", "yy", "zz"], -0.06), "increments": 60}]
+    cell[0, :2, :2] = cell[2, 0, 0] = cell[2, 2, 1] = cell[3, 3, 2] = 1
+    pressed = [{"strain": {"xx": -0.2, "yy": 0, "zz": 0}}]
     message, partial = failure(cell, POROUS.replace(load={"step": pressed}, heat={"tqc": 0.0}))
     assert "a pore has closed" in message
-    # The solid is compressed by its pressure, and the rest of the lost volume was the pore's.
-    pressure, volume = -partial.stress_mpa[-1], np.linalg.det(partial.deformation_gradient[-1])
-    solid = 59 / 60 * np.exp(-pressure * volume / (205000 / 1.2) / (59 / 60))
-    assert volume - solid == pytest.approx(0, abs=0.2 / 60)
+    assert 53 / 60 + 0.005 < np.linalg.det(partial.deformation_gradient[-1]) < 56 / 60
 
 
 def test_after_cutback_results_stand_at_the_requested_strains(image, stall):

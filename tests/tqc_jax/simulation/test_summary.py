@@ -61,13 +61,13 @@ def test_a_cell_that_softens_into_a_band_says_so(image):
     layer[2] = 1
     soft = {"softening": {"melting_k": 500.0}, "conductivity_w_m_k": 1e-3}
     weaker = STEEL.replace(ferrite=soft).phase[0].model_dump() | {"name": "weaker"}
-    weaker["hardening"]["a_mpa"] *= 0.98
-    shear = {"step": [{"deformation_gradient": {"yx": 0.45}, "duration_s": 1e-4}]}
+    weaker["hardening"]["a_mpa"] *= 0.9
+    shear = {"step": [{"deformation_gradient": {"yx": 0.6}, "duration_s": 1e-4}]}
     result = solve(
         layer, STEEL.replace(phase=[STEEL.replace(ferrite=soft).phase[0], weaker], load=shear)
     )
     summit = result.strain[result.stress_mpa.argmax()]
-    assert result.localisation_strain == pytest.approx(summit, rel=0.5)
+    assert result.localisation_strain == pytest.approx(summit, rel=0.2)
     assert result.band_width_voxels == pytest.approx(1, abs=0.3)
     assert "the mesh decides" in str(result)
     assert solve(image, STEEL).band_width_voxels is None

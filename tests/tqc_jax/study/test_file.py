@@ -164,7 +164,7 @@ def test_a_tables_columns_and_units_can_be_given(load, tmp_path):
 def test_hardening_may_be_a_law(load):
     law = "{law = 'Voce', yield_mpa = 40, q_mpa = 8, b = 10}"
     phase = load(PHASE.replace("[[40, 0], [48, 0.001]]", law)).phase[0]
-    assert (phase.hardening.q_mpa, phase.table) == (8, None)
+    assert (phase.hardening.q_mpa, phase.description.flow_rows) == (8, None)
 
 
 def test_a_cards_expansion_needs_time_and_its_tqc_yields_to_a_stored_share(load, tmp_path):

@@ -87,7 +87,7 @@ def test_replace_takes_a_section_a_phase_or_a_dotted_name():
         hard={"hardening": np.array([[900.0, 0]])},
     )
     assert changed.phase[0].hardening.model_dump() == VOCE | {"yield_mpa": 350}
-    assert (changed.phase[0].backstress, changed.phase[1].table) == (((2e4, 50),), ((900, 0),))
+    assert (changed.phase[0].backstress, changed.phase[1].hardening) == (((2e4, 50),), ((900, 0),))
     assert (changed.load.component, changed.load.strain) == ("xy", study.load.strain)
     assert study == study_of({"backstress": [[2e4, 200]]})
 
@@ -143,7 +143,8 @@ def test_a_study_is_stored_as_json_with_its_kinematics():
     load = {"step": [{"strain": {"xx": 0.3}, "duration_s": 1}], "cycles": 2}
     study = study_of({"rate": PERZYNA, "tqc": [[0.5, 0], [0.9, 0.1]]}, load=load)
     stored = Study.from_stored(json.loads(json.dumps(study.to_stored())))
-    assert stored == study.replace(load={"kinematics": "finite"}, solver={"element": "bbar"})
+    assert stored == study
+    assert (stored.load.kinematics, stored.kinematics, stored.element) == (None, "finite", "bbar")
 
 
 def test_a_stored_study_opens_as_it_was_solved():

@@ -18,7 +18,7 @@ from tqc_jax.search.calibration.unknowns import Unknowns
 # The drifts that are considered: the variance of their steps over that of the white noise, and so
 # many lengths of correlation from two readings to the whole record, or more if that is short.
 _DRIFT_STEPS, _DRIFT_LENGTHS, _LONG_DRIFT = 10.0 ** np.arange(-3, 3.1, 0.4), 9, 600
-_NO_DRIFT_ODDS = 1 / 8
+_NO_DRIFT_ODDS = 1 / 4
 _CONFIDENCE = 0.95
 
 
