@@ -23,6 +23,8 @@ _GREED = 0.3
 _MOST_FADING = 8
 # However well the last check went, this share of a step's bend counts as its error.
 _LEAST_ERROR_PER_BEND, _MOST_ERROR_PER_BEND = 0.03, 1
+# A bend past this multiple of the checked one is something new, such as yield, and has this error.
+_SAME_BEND, _NEW_BEND_ERROR = 3, 0.5
 # A check holds for so many steps, or for this share of the branch.
 _CHECK_STEPS, _CHECK_LENGTH = 10, 1 / 8
 # From one step to the next, its length and its duration change by a factor in this range.
@@ -53,9 +55,10 @@ class History(NamedTuple):
 
 
 class Check(NamedTuple):
-    """The last check by doubling. Errors are in units of what an unchecked step may have."""
+    """The last check by doubling, and how far the path has gone since."""
 
     error: Any  # (reading,): of the whole step
+    bend: Any
     error_per_bend: Any
     size: Any
     steps_since: Any
@@ -64,7 +67,9 @@ class Check(NamedTuple):
     @classmethod
     def none(cls, history: History) -> "Check":
         zero = 0 * history.branch_work
-        return cls(0 * history.level, 0 * history.level + 1, zero + 1, zero, zero)
+        return cls(
+            0 * history.level, 0 * history.level, 0 * history.level + 1, zero + 1, zero, zero
+        )
 
 
 class Step(NamedTuple):
@@ -129,7 +134,9 @@ def trust(step: Step, whole: Any) -> Verdict:
     xp, history, check, size = namespace(whole), step.history, step.check, step.increment.size
     bend = abs(whole - history.change * size / history.size) * size / (size + history.size)
     # An error need not show as a bend: the end temperature, for one, is used for a whole step.
-    error = xp.maximum(check.error_per_bend * bend, check.error * (size / check.size) ** 2)
+    growth = (size / check.size) ** 2
+    error = xp.maximum(check.error_per_bend * bend, check.error * growth)
+    error = xp.maximum(error, _NEW_BEND_ERROR * (bend - _SAME_BEND * check.bend * growth))
     recent = (check.steps_since < _CHECK_STEPS) | (
         check.length_since < _CHECK_LENGTH * step.outlook.length
     )
@@ -174,7 +181,7 @@ def judge(step: Step, whole: Any, first: Any, second: Any) -> Verdict:
     error, bend = 2 * xp.maximum(seen, unseen), 2 * abs(first - second)
     noise = control.noise * scales.peak / 10
     ratio = xp.clip((error + noise) / (bend + noise), _LEAST_ERROR_PER_BEND, _MOST_ERROR_PER_BEND)
-    check = Check(2 * seen, ratio, size, 0 * size, 0 * size)
+    check = Check(2 * seen, bend, ratio, size, 0 * size, 0 * size)
     return Verdict(excess <= 1, factor, step.after(change, second, 0.5), check)
 
 

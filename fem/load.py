@@ -90,7 +90,7 @@ class StepControl(NamedTuple):
     viscous: Any  # whether some law depends on the rate
     timed: Any  # whether anything does: a law, conduction or cooling
     loss_rate: float  # of Newton cooling, in 1/s
-    stressed: Any  # whether a stress other than zero is ever prescribed
+    stressed: Any  # whether a stress other than zero is ever prescribed, if only on its way there
     branches: int
 
 
@@ -152,7 +152,9 @@ class Load(NamedTuple):
         self, tolerance: float, noise: float, viscous: bool, timed: bool, loss_rate: float
     ) -> "Load":
         """The load under step control. The arguments are those of `StepControl`."""
-        stressed, turns = self.increments.stress.any(), ~self.increments.continues
+        driven, turns = self.increments.driven, ~self.increments.continues
+        freed = driven[:-1] - driven[:-1] @ driven[1:]
+        stressed = self.increments.stress.any() | (np.abs(freed) > 1e-9).any()
         flags = np.bool_(viscous), np.bool_(timed)
         control = StepControl(tolerance, noise, *flags, loss_rate, stressed, int(turns.sum()))
         return self._replace(control=control)

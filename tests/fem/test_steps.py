@@ -162,7 +162,7 @@ def cell_errors(seed, rate="johnson-cook"):
     steps, size = random_steps(rng, strength, ("xx", "xy", "zz")), spread(rng, 1e-3, 1)
     # A stress that starts far above yield, and falls slowly, would run the strain away.
     for before, step in pairwise(steps):
-        if "stress_mpa" in step and "strain" in before:
+        if before.get("strain", {}).keys() - step.get("strain", {}).keys():
             step["duration_s"] = min(step["duration_s"], before["duration_s"] / 10)
     study = study_of(phases, steps, spread(rng, 1e-3, 1e6), microstructure={"voxel_size_mm": size})
     return recut_errors(BALL, study)

@@ -66,11 +66,6 @@ class Finding(NamedTuple):
         return "undecided" if self.holds is None else "holds" if self.holds else "fails"
 
 
-def variance_shares(split: Split) -> dict[str, float]:
-    """How the last ΔT's variance over all samples divides into fraction, TQC and arrangement."""
-    return dict(zip(_CAUSES, _shares(_variance_parts(split)).tolist(), strict=True))
-
-
 def _variance_parts(split: Split) -> np.ndarray:
     """The last ΔT as three nearly independent parts, (part, sample).
 

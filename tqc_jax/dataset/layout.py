@@ -27,17 +27,11 @@ class Array(NamedTuple):
     fill: Any = "NaN"
 
 
-_CURVE, _GRID, _TENSOR = ("sample", "increment"), ("sample", "x", "y", "z"), ("i", "j")
-# Those of every dataset, and all of format 1 but for the voxels' work.
-ARRAYS = {
-    "strain": Array(("increment",)),
+_GRID, _TENSOR = ("sample", "x", "y", "z"), ("i", "j")
+_INPUTS = {
     "phase": Array(_GRID, "uint8", 255),
     "group": Array(("sample",), "int64", -1),
     "tqc": Array(("sample",)),
-    "phase_work_j": Array((*_CURVE, "material")),
-    "plastic_work_j": Array(_CURVE),
-    "stress_mpa": Array(_CURVE),
-    "temperature_rise_k": Array(_CURVE),
     "done": Array(("sample",), "bool", False),
 }
 _GRAINS = {
@@ -50,25 +44,25 @@ _GRAINS = {
 def arrays(recipe: Recipe) -> dict[str, Array]:
     """All of a dataset's arrays."""
     study = recipe.study
-    found = ARRAYS | results(recipe) | {VOXEL + key: a for key, a in fields(recipe).items()}
-    if np.isnan(study.load.path).any():
-        found["strain"] = Array(_CURVE)
+    found = _INPUTS | results(recipe) | {VOXEL + key: a for key, a in fields(recipe).items()}
+    found.setdefault("strain", Array(("increment",)))
     if study.vary:
         found["parameters"] = Array(("sample", "parameter"))
     return found | (_GRAINS if study.has_grains else {})
 
 
 def results(recipe: Recipe) -> dict[str, Array]:
-    """The arrays of format 2 that hold the `Solution`'s attribute of their name."""
-    if recipe.format == 1:
-        return {}
-    found = dict.fromkeys(("strain_tensor", "stress_tensor_mpa"), Array(_CURVE + _TENSOR))
-    if recipe.study.kinematics == "finite":
-        found["deformation_gradient"] = Array(_CURVE + _TENSOR)
-    if recipe.study.load.has_time:
-        found["time_s"] = Array(_CURVE)
-    found["stored_energy_j"] = Array(_CURVE)
-    return found | dict.fromkeys(("hot_spot_rise_k", "share_past_table"), Array(("sample",)))
+    """The arrays that hold each sample's quantity of their name.
+
+    A strain that the load prescribes throughout is stored once for all. The axis of the phases is
+    called `material`, since an array has the name `phase`.
+    """
+    shared = () if np.isnan(recipe.study.load.path).any() else ("strain",)
+    return {
+        name: Array(("sample", *("material" if axis == "phase" else axis for axis in axes)))
+        for name, axes in (recipe.results or {}).items()
+        if name not in shared
+    }
 
 
 def fields(recipe: Recipe) -> dict[str, Array]:

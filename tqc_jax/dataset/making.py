@@ -23,7 +23,7 @@ from tqc_jax.images.particles import check_packing
 from tqc_jax.laws import registry
 from tqc_jax.messages import by
 from tqc_jax.progress import progress_bar
-from tqc_jax.simulation import engines, resources
+from tqc_jax.simulation import engines, quantities, resources
 from tqc_jax.study import Study, voxel_size
 from tqc_jax.study.file import load_study
 
@@ -71,7 +71,8 @@ def make_dataset(
         study = _continuing(study, begun.study)
     engine = engine if scheduler and engine else engines.choose(engine)
     sources = images.sources if images else None
-    recipe = check_folder(out, Recipe(study, seed, engine, kept_fields(fields, study), sources))
+    kept, results = kept_fields(fields, study), quantities.stored_axes(study)
+    recipe = check_folder(out, Recipe(study, seed, engine, kept, sources, results))
     layout = None if scheduler else _local_layout(recipe, workers)
     if not images:
         check_packing(study)

@@ -5,6 +5,7 @@ import numbers
 from collections.abc import Iterable
 from typing import Any, NamedTuple, Self
 
+from tqc_jax.dataset import formats
 from tqc_jax.errors import InputError
 from tqc_jax.files.differences import Difference, differences
 from tqc_jax.study import Study
@@ -24,15 +25,14 @@ class Recipe(NamedTuple):
     engine: str
     fields: tuple[str, ...] = ()  # keys of FIELDS, or the laws' fields
     sources: list[str] | None = None  # of the images; None for generated microstructures
+    results: dict[str, Any] | None = None  # the stored quantities' axes, by name
     format: int = FORMAT
 
     @classmethod
     def from_attributes(cls, stored: dict[str, Any]) -> Self:
-        fields = tuple(stored.get("kept", ["work"] if stored["fields"] else []))
         study = Study.from_stored(stored["study"])
-        return cls(
-            study, stored["seed"], stored["engine"], fields, stored["sources"], stored["format"]
-        )
+        own = formats.completed(stored, study) | {"study": study}
+        return cls._make(tuple(own["kept"]) if key == "fields" else own[key] for key in cls._fields)
 
     def attributes(self) -> dict[str, Any]:
         """As the dataset's group holds it."""
@@ -48,7 +48,7 @@ class Recipe(NamedTuple):
         shared = min(len(self.sources or ()), len(wanted.sources or ())) or None
 
         def decisive(recipe: Recipe) -> dict[str, Any]:
-            keys: dict[str, Any] = recipe.attributes() | {"format": None}
+            keys: dict[str, Any] = recipe.attributes() | {"format": None, "results": None}
             keys["study"]["name"] = None
             for phase in () if recipe.study.conducts else keys["study"]["phase"]:
                 phase["conductivity_w_m_k"] = None

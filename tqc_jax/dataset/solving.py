@@ -73,12 +73,7 @@ def solve_block(recipe: Recipe, ids: range, cells: list[Cell] | None, laws: byte
 
 def stored_results(recipe: Recipe, solution: Solution) -> dict[str, np.ndarray]:
     """What a dataset keeps of a solution, by the arrays' names."""
-    names = [
-        name
-        for name, array in layout.arrays(recipe).items()
-        if array.dimensions[:2] == ("sample", "increment") or name in layout.results(recipe)
-    ]
-    values = {name: np.asarray(getattr(solution, name), float) for name in names}
+    values = {name: np.asarray(getattr(solution, name), float) for name in layout.results(recipe)}
     for key in layout.fields(recipe):
         assert solution.fields is not None
         values[layout.VOXEL + key] = np.asarray(solution.fields[key], np.float32)

@@ -15,17 +15,6 @@ from tqc_jax.dataset.samples import Samples
 from tqc_jax.errors import InputError
 from tqc_jax.study import Study, voxel_size
 
-_SUMMARISED = (
-    "tqc",
-    "strain",
-    "stress_mpa",
-    "plastic_work_j",
-    "stored_energy_j",
-    "temperature_rise_k",
-    "hot_spot_rise_k",
-    "share_past_table",
-)
-
 
 @dataclasses.dataclass(frozen=True)
 class Dataset:
@@ -115,8 +104,8 @@ class Dataset:
     def summary(self) -> dict[str, Any]:
         """Progress, study, and the ranges of what was drawn and of the last increment's results."""
         ranges = {}
-        for name in _SUMMARISED if len(self.done) else ():
-            if name in self.arrays and self.arrays[name].dimensions[0] == "sample":
+        for name in ("tqc", *layout.results(self.recipe)) if len(self.done) else ():
+            if len(self.arrays[name].dimensions) < 3:
                 last = self.read(name, self.done).reshape(len(self.done), -1)[:, -1]
                 ranges[name] = [float(last.min()), float(last.max())]
         return {

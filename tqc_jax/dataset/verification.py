@@ -12,24 +12,15 @@ from tqc_jax.dataset.samples import Samples
 from tqc_jax.dataset.solving import stored_results
 from tqc_jax.dataset.store import Dataset, open_dataset
 from tqc_jax.simulation import engines, heat
+from tqc_jax.simulation.quantities import QUANTITIES
 from tqc_jax.simulation.solving import solve
 from tqc_jax.study import voxel_size
 
 # A cell that pores cut in two has only round-off for a peak. So no sample's peak counts as less
 # than this share of the dataset's.
 _LEAST_PEAK = 1e-3
-# The solver's tolerance bounds the errors of the cell's stress and work, and so of its heat. Other
-# means are allowed ten times as much, and local values a hundred times.
-_BOUNDED = ("plastic_work_j", "stress_mpa", "stress_tensor_mpa", "temperature_rise_k", "time_s")
-_MEAN_FACTOR, _LOCAL_FACTOR = 10, 100
+_FIELD_TOLERANCE = 100  # in multiples of the solver's
 _ROUND_OFF = {"float64": 1e-12, "float32": 1e-5}
-# A part may be all but zero, so its error counts as a share of the whole's peak.
-_WHOLE = {
-    "phase_work_j": "plastic_work_j",
-    "stored_energy_j": "plastic_work_j",
-    "stress_mpa": "stress_tensor_mpa",
-    "strain": "strain_tensor",
-}
 
 
 class Check(NamedTuple):
@@ -84,9 +75,12 @@ def verify(
         study = samples.study_of(row).replace(solver=tighter)
         new = solve(samples.cell(row), study, engine, samples.tqc[row], bool(samples.fields))
         right = stored_results(dataset.recipe, new)
-        # A count of the points past a threshold jumps with round-off.
-        for name in [name for name in right if name != "share_past_table"]:
-            whole = _WHOLE[name] if _WHOLE.get(name) in right else name
+        for name in right:
+            quantity = QUANTITIES.get(name)
+            if quantity and quantity.tolerance is None:
+                continue
+            # A part may be all but zero, so its error counts as a share of the whole's peak.
+            whole = quantity.whole if quantity and quantity.whole in right else name
             peak = max(np.abs(right[whole]).max(), _LEAST_PEAK * peaks[whole])
             error = np.abs(_arrays(samples)[name][row] - right[name]) / (peak + 1e-300)
             solved.append(
@@ -100,10 +94,10 @@ def _check(sample: int, name: str, error: np.ndarray, equilibrium: float, in_tim
     if name.startswith(VOXEL):
         # The worst of many voxels is far worse than the usual one, and more so on a finer grid.
         difference = np.maximum(np.sqrt(np.mean(error**2)), error.max() / 10)
-        allowed = max(_LOCAL_FACTOR * equilibrium, _ROUND_OFF["float32"], in_time)
+        allowed = max(_FIELD_TOLERANCE * equilibrium, _ROUND_OFF["float32"], in_time)
         return Check(sample, name, float(difference), allowed)
-    factor = 1 if name in _BOUNDED else _LOCAL_FACTOR if name == "hot_spot_rise_k" else _MEAN_FACTOR
-    return Check(sample, name, float(error.max()), max(factor * equilibrium, in_time))
+    allowed = max((QUANTITIES[name].tolerance or 0) * equilibrium, in_time)
+    return Check(sample, name, float(error.max()), allowed)
 
 
 def _arrays(samples: Samples) -> dict[str, np.ndarray]:

@@ -38,18 +38,6 @@ def draw_phases(
     _draw(axes, phase_colours(phase), phase != hide, size)
 
 
-def draw_colours(
-    axes: Axes,
-    rgb: np.ndarray,
-    voxel_size: Sequence[float] = (1, 1, 1),
-    visible: np.ndarray | None = None,
-) -> None:
-    """Draw colours (x, y, z, 3) with a meaning, such as `ipf_colours`, on the `visible` voxels."""
-    visible = np.ones(rgb.shape[:3], bool) if visible is None else visible
-    size = np.multiply(visible.shape, voxel_size)
-    _draw(axes, _sampled(rgb), _sampled(visible), size, contrast=0.35)
-
-
 def draw_field(
     axes: Axes,
     values: np.ndarray,

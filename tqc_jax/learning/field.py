@@ -56,7 +56,6 @@ class Field(Periodic):
     """The curves of `periodic`, and the final work and temperature rise of every voxel."""
 
     defaults: ClassVar = {"epochs": 30, "learning_rate": 5e-3, "batch_size": 512, "seed": 0}
-    idle_options = ()
     repeats = (4, 12, 36)
 
     @classmethod

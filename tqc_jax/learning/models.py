@@ -53,6 +53,10 @@ def load_surrogate(run: str | Path | Run | None = None, module: Any = None) -> S
         kind: type[Surrogate] = Own if module is None else Own.of(module)
     elif module is not None:
         raise InputError(f"{run.path} is a run of the model {run.model}, which takes no module")
+    elif run.model == "periodic" and run.record["format"] == 1:
+        from tqc_jax.learning.periodic.format1 import FirstPeriodic
+
+        kind = FirstPeriodic
     else:
         kind = model_class(run.model)
     weights, fractions = run.read_arrays("weights.npz"), np.array(run.record["fraction_range"])

@@ -42,7 +42,7 @@ class Surrogate(abc.ABC):
     fraction_range: np.ndarray | None = None  # (2, phase): the least and greatest in training
 
     defaults: ClassVar[dict[str, float]] = {}  # the `Settings` that apply, with their defaults
-    idle_options: ClassVar[tuple[str, ...]] = ()  # those that are accepted, but change nothing
+
     extendable: ClassVar[bool] = False  # whether more epochs continue a run as if unbroken
     any_shape: ClassVar[bool] = True
     any_proportions: ClassVar[bool] = False

@@ -112,9 +112,7 @@ def _resolve(kind: type[Surrogate], model: str, **options: float | None) -> dict
     for name, value in options.items():
         if value is None:
             continue
-        if name in kind.idle_options:
-            _log.warning(f"{_flag(name)} has no effect on the model {model}.")
-        elif name not in resolved:
+        if name not in resolved:
             raise InputError(f"{_flag(name)} does not apply to the model {model}")
         elif name == "learning_rate":
             if not (isinstance(value, numbers.Real) and 0 < value < math.inf):
@@ -139,7 +137,7 @@ def _is_finished(kind: type[Surrogate], out: Path, record: dict[str, Any]) -> bo
         return False
     run = open_run(out)
     old = run.record
-    kept = {name: value for name, value in old["settings"].items() if name not in kind.idle_options}
+    kept = {name: value for name, value in old["settings"].items() if name in record["settings"]}
     changed = differences(kept, record["settings"])
     causes = [
         f"{_flag(name)} {before}, not {now}"

@@ -58,7 +58,7 @@ class Watch:
     def __init__(self, study: Study) -> None:
         self._study, self._checked_strain = study, 0.0
         self._turns = set(np.cumsum([leg.increments for leg in study.load.legs]).tolist())
-        self._stressed = any(any(step.stress_mpa.given.values()) for step in study.load.step)
+        self._stressed = study.load.applies_stress or (study.load.frees_strain and study.is_viscous)
         self._found: dict[str, Shortfall] = {}
 
     @property
@@ -98,7 +98,8 @@ class Watch:
             error += plastic * _UNDER_STRESS @ (dilatation, geometric)
         strain, cause = np.abs(record.mean.strain * MANDEL.max((1, 2))).max(), None
         known = max(FINITE_BY_DEFAULT_PAST, abs(self._study.load.peak_strain))
-        if self._stressed and strain > _NEW_PEAK * known:
+        load = self._study.load
+        if (load.applies_stress or load.frees_strain) and strain > _NEW_PEAK * known:
             cause = f"the stress drives a strain of {strain:.2g}"
         elif error > _MOST_SMALL_STRAIN_ERROR:
             cause = "small strain may be more than 1 % off"

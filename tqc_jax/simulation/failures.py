@@ -34,7 +34,7 @@ def unconverged(study: Study, walk: Walk, done: int) -> ConvergenceError | None:
     with walk.precision():
         if walk.status == Status.UNRESOLVED:
             advice = "Try a looser solver.step_tolerance, or more load.increments"
-        elif any(_step(study, done).stress_mpa.given.values()):
+        elif any(_step(study, done).stress_mpa.given.values()) or _is_freed(study, done):
             cause = "the stress is past the cell's limit load"
             advice = "Lower it, or prescribe the strain"
         elif any(p.softening for p in study.phase) and limits.strength_left(*at) < _SOFTENED:
@@ -84,6 +84,14 @@ def _error(study: Study, done: int, cause: str, mean: Mean, advice: str) -> Conv
         f"no equilibrium in increment {done + 1} of {study.load.count}: {cause}. "
         f"The load reached {reached}. {advice}"
     )
+
+
+def _is_freed(study: Study, increment: int) -> bool:
+    """Whether the increment's step frees a strain that the step before it prescribed."""
+    ends = np.cumsum([leg.increments for leg in study.load.legs])
+    before = ends[ends <= increment]
+    named = _step(study, before[-1] - 1).strains.keys() if len(before) else set()
+    return bool(named - _step(study, increment).strains.keys())
 
 
 def _step(study: Study, increment: int) -> Step:

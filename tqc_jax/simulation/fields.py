@@ -2,13 +2,14 @@
 
 import functools
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from fem.branching import is_traced, namespace
 from fem.grid import Each
 from fem.kinematics import Kinematics
 from fem.laws.mixture import Mixture
@@ -89,16 +90,16 @@ class Snapshot(NamedTuple):
         return float(past.sum() / (past.shape[1] * self.cell.phase.size))
 
     def by_grain(self) -> dict[str, np.ndarray]:
-        """The keys of `Solution` on grains; none without crystals."""
+        """Each grain's number, plastic work and mean rise; nothing without crystals."""
         if self.cell.grain is None or self.cell.orientations is None:
             return {}
         own, count = self._crystals, len(self.cell.orientations)
         weights = np.ones(own.shape), self.plastic_work_j(), self.temperature_rise_k()
         voxels, work, rise = (np.bincount(self.cell.grain[own], w[own], count) for w in weights)
         return {
-            "grains": self._grain_numbers[voxels > 0],
-            "grain_work_j": work[voxels > 0],
-            "grain_temperature_rise_k": rise[voxels > 0] / voxels[voxels > 0],
+            "number": self._grain_numbers[voxels > 0],
+            "work_j": work[voxels > 0],
+            "rise_k": rise[voxels > 0] / voxels[voxels > 0],
         }
 
     @property
@@ -130,8 +131,9 @@ class Snapshot(NamedTuple):
         return self._voxels(np.asarray(at_points).mean(1))
 
     def _voxels(self, field: Array | np.ndarray) -> np.ndarray:
-        values = self.parameters.grid.unblocked(np.asarray(field, float))
-        return np.moveaxis(values, (-3, -2, -1), (0, 1, 2))
+        xp = namespace(field)
+        values = self.parameters.grid.unblocked(xp.asarray(field, float))
+        return xp.moveaxis(values, (-3, -2, -1), (0, 1, 2))
 
     def _displacement_mm(self) -> np.ndarray:
         nodal = np.moveaxis(np.asarray(self.point.displacement), 0, -1)
@@ -146,12 +148,15 @@ def check_drawable(name: str, grains: bool, law_fields: tuple[str, ...]) -> None
         raise InputError(f"there is no field {name} to draw; choose from {', '.join(known)}")
 
 
-def hot_spot(rises: np.ndarray) -> float:
-    """The mean of the hottest share of some voxels. The last of them counts in part."""
+def hot_spot(rises: Any) -> Any:
+    """The mean of the hottest share of some voxels' rises. The last of those counts in part."""
     count = HOT_SPOT_SHARE * rises.size
-    whole = math.floor(count)
-    hottest = np.partition(rises, -whole - 1)[-whole - 1 :]
-    return float((hottest[1:].sum() + (count - whole) * hottest[0]) / count)
+    whole = math.ceil(count)
+    if is_traced(rises):
+        hottest = jax.lax.top_k(rises, whole)[0][::-1]
+    else:
+        hottest = np.partition(rises, -whole)[-whole:]
+    return (hottest.sum() - (whole - count) * hottest[0]) / count
 
 
 def nodes_mm(cell: Cell) -> np.ndarray:

@@ -1,50 +1,43 @@
 """A solve as a pure function of some of its study's numbers."""
 
+import collections
+import functools
 import math
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
 
 from fem import adjoint
 from fem.problem import Point, cast
-from fem.tensors import IDENTITY, MANDEL, axes, product
 from tqc_jax.errors import InputError
 from tqc_jax.images import Cell, ImageLike, to_cell
 from tqc_jax.messages import listed
-from tqc_jax.simulation import engines, heat, model, resources
-from tqc_jax.simulation.fields import HOT_SPOT_SHARE
+from tqc_jax.simulation import engines, model, quantities, resources
+from tqc_jax.simulation.fields import Snapshot
 from tqc_jax.simulation.limits import Limit, Limits
-from tqc_jax.simulation.parameters import Number, Problem, heat_capacity, replaced, select
+from tqc_jax.simulation.outcome import Outcome
+from tqc_jax.simulation.parameters import Number, Problem, replaced, select
 from tqc_jax.simulation.solving import pilot
 from tqc_jax.study import Study
 from tqc_jax.study.file import load_study
 
 
-class Curves(NamedTuple):
-    """The keys of a `Solution` that have derivatives. They are NaN from a failed increment on."""
-
-    strain: Array  # (increment,), as are the next four
-    stress_mpa: Array
-    plastic_work_j: Array
-    temperature_rise_k: Array
-    stored_energy_j: Array
-    strain_tensor: Array  # (increment, 3, 3), as are the next two
-    stress_tensor_mpa: Array
-    deformation_gradient: Array | None
-    phase_work_j: Array  # (increment, phase)
-    hottest_voxel_rise_k: Array
-    hot_spot_rise_k: Array
-    converged: Array
+@functools.cache
+def _curves_type(names: tuple[str, ...]) -> type:
+    """A named tuple of the quantities that have derivatives, and `converged`."""
+    return collections.namedtuple("Curves", [*names, "converged"])
 
 
 class Model:
-    """`model(values)` gives the `Curves`, under `jit`, `grad`, `jacfwd` and `vmap` alike."""
+    """`model(values)` gives the traceable quantities of a `Solution`, and `converged`.
+
+    It works under `jit`, `grad`, `jacfwd` and `vmap` alike.
+    """
 
     def __init__(self, cell: Cell, study: Study, numbers: Sequence[Number]) -> None:
         """A solve at the study's own values decides the kinematics, the element, and how many
@@ -62,7 +55,7 @@ class Model:
         # A point is about a quarter of what a solve holds.
         resources.check_memory(engines.bytes_per_voxel(study, "jax") * (2 + points / 4), shape)
 
-    def __call__(self, values: ArrayLike | Sequence[ArrayLike]) -> Curves:
+    def __call__(self, values: ArrayLike | Sequence[ArrayLike]) -> Any:
         enabled = jax.config.jax_enable_x64  # type: ignore[attr-defined]
         wide = enabled or self._problem.study.precision == "float64"
         traced = any(isinstance(own, jax.core.Tracer) for own in jax.tree.leaves(values))
@@ -88,7 +81,7 @@ class Model:
         pairs = zip(self.names, self.values, strict=True)
         return f"Model({', '.join(f'{name}={value:g}' for name, value in pairs)})"
 
-    def _curves(self, values: Array) -> Curves:
+    def _curves(self, values: Array) -> Any:
         problem, study = self._problem, self._problem.study
         parameters, load = problem.arrays(values)
         frames, limits = cast(problem.frames, values.dtype), Limits(study, problem.cell)
@@ -97,33 +90,14 @@ class Model:
             return limits.passed(jax.lax.stop_gradient(parameters), point) == Limit.NONE.value
 
         records, end = adjoint.follow(parameters, frames, load, self._attempts, is_answer)
-        assert end.heat and records.heat is not None and records.warmth is not None
-        mean, joules = records.mean, heat.joules_per_mpa(problem.cell.voxel_size_mm)
-        strain, stress = product(mean.strain, MANDEL), product(mean.stress, MANDEL)
-        component = (slice(None), *axes(study.load.component))
-        work, converged = records.work.sum(1), jnp.isfinite(stress).all()
-        solid = ~np.array([phase.void for phase in study.phase])[problem.cell.phase]
-        rises = jnp.where(solid, parameters.grid.unblocked(end.heat.rise), -jnp.inf)
-        count = HOT_SPOT_SHARE * solid.sum()
-        hottest = jax.lax.top_k(rises.ravel(), math.ceil(count))[0] * jnp.where(
-            converged, 1, jnp.nan
-        )
-        return Curves(
-            strain=strain[component],
-            stress_mpa=stress[component],
-            plastic_work_j=work * joules,
-            temperature_rise_k=records.warmth / heat_capacity(parameters),
-            stored_energy_j=(work - records.heat) * joules,
-            strain_tensor=strain,
-            stress_tensor_mpa=stress,
-            deformation_gradient=mean.gradient + IDENTITY if parameters.kinematics.finite else None,
-            phase_work_j=records.work * joules,
-            hottest_voxel_rise_k=hottest[0],
-            hot_spot_rise_k=product(
-                np.minimum(count - np.arange(len(hottest)), 1) / count, hottest
-            ),
-            converged=converged,
-        )
+        last = Snapshot(study, problem.cell, math.nan, study.load.count - 1, parameters, end)
+        found = quantities.evaluate(Outcome(records, last), traced=True)
+        converged = jnp.isfinite(records.mean.stress).all()
+        # The curves are NaN from a failed increment on, and so must be what is of the last one.
+        for name, value in found.items():
+            if value is not None and "increment" not in quantities.QUANTITIES[name].axes:
+                found[name] = value * jnp.where(converged, 1, jnp.nan)
+        return _curves_type(tuple(found))(**found, converged=converged)
 
 
 def parametrize(

@@ -41,7 +41,7 @@ class Limits:
     """The checks that one cell needs under a study."""
 
     def __init__(self, study: Study, cell: Cell) -> None:
-        stressed = any(any(step.stress_mpa.given.values()) for step in study.load.step)
+        stressed = study.load.applies_stress or study.load.frees_strain
         most = max(STRAIN_LIMITS[study.kinematics], 2 * abs(study.load.peak_strain))
         # Only a prescribed stress can take the strain further than the study knows.
         self._most_strain = most if stressed else None

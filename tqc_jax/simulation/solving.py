@@ -20,6 +20,7 @@ from tqc_jax.progress import progress_bar
 from tqc_jax.simulation import elastic, engines, field_files, heat, model, resources, summary
 from tqc_jax.simulation.adequacy import Shortfall
 from tqc_jax.simulation.course import Course
+from tqc_jax.simulation.outcome import Elasticity
 from tqc_jax.simulation.solution import Solution
 from tqc_jax.study import Study
 from tqc_jax.study.file import load_study
@@ -110,10 +111,11 @@ def _solve(request: _Request, study: Study, notes: tuple[str, ...]) -> Solution:
             raise course.failure
         if write:
             write(last, True)
-        result = summary.solution(course, last, engine, request.fields, notes)
+        elasticity = None
         if request.energy:
             stiffness = elastic.stiffness(parameters, frames, dtype, using)
-            result = summary.with_energies(result, cell, np.array(elastic_energies), stiffness)
+            elasticity = Elasticity(np.array(elastic_energies), stiffness)
+        result = summary.solution(course, last, engine, request.fields, notes, elasticity)
     if course.failure:
         course.failure.partial = result
         raise course.failure

@@ -6,12 +6,12 @@ from collections.abc import Iterator
 import jax
 import numpy as np
 
-from fem.tensors import MANDEL, axes
 from tqc_jax.images import Cell
-from tqc_jax.simulation import elastic, heat
+from tqc_jax.simulation import quantities
 from tqc_jax.simulation.course import Course
-from tqc_jax.simulation.fields import Snapshot, hot_spot
+from tqc_jax.simulation.fields import Snapshot
 from tqc_jax.simulation.localisation import RESOLVED_VOXELS
+from tqc_jax.simulation.outcome import Elasticity, Outcome
 from tqc_jax.simulation.solution import Solution
 from tqc_jax.study import Study
 from tqc_jax.study.phase import Phase
@@ -21,59 +21,34 @@ LONG_TEST_S, _MUCH_HEAT_K = 1.0, 1.0
 
 
 def solution(
-    course: Course, last: Snapshot, engine: str, fields: bool, notes: tuple[str, ...] = ()
+    course: Course,
+    last: Snapshot,
+    engine: str,
+    fields: bool,
+    notes: tuple[str, ...] = (),
+    elasticity: Elasticity | None = None,
 ) -> Solution:
     """The result of a solve that ended at the snapshot `last`, with `notes` on how it began."""
-    study, cell, records, band = course.study, course.cell, course.records, course.localisation.band
-    count = len(records)
-    rows = jax.tree.map(lambda *rows: np.array(rows, float), *records)
-    mean, work, made, warmth, progress = rows.mean, rows.work, rows.heat, rows.warmth, rows.progress
-    strain, stress = (np.tensordot(own, MANDEL, 1) for own in (mean.strain, mean.stress))
-    component, prescribed = (slice(None), *axes(study.load.component)), study.load.path[:count]
-    joules = heat.joules_per_mpa(cell.voxel_size_mm)
-    volume_m3 = heat.phase_volume_m3(study, cell.phase, cell.voxel_size_mm)
-    work_j, capacity_j_k = work * joules, volume_m3 @ heat.heat_capacity_j_m3_k(study)
-    if made is None:
-        heat_j = warmth_j = (heat.taylor_quinney(study, last.tqc)[:count] * work_j).sum(1)
-    else:
-        heat_j, warmth_j = made * joules, warmth * joules
-    rises, time_s = last.temperature_rise_k()[last.solid], study.load.time_s
-    conductivity = volume_m3 @ [phase.conductivity_w_m_k or 0 for phase in study.phase]
+    study, cell = course.study, course.cell
+    records = jax.tree.map(lambda *rows: np.array(rows, float), *course.records)
+    values = quantities.evaluate(Outcome(records, last, course.localisation.band, elasticity))
     result = Solution(
         study=study.name,
         engine=engine,
         tqc=last.tqc,
         component=study.load.component,
         kinematics=study.kinematics,
-        strain=strain[component] if study.load.step else prescribed,
-        stress_mpa=stress[component],
-        plastic_work_j=work_j.sum(1),
-        temperature_rise_k=warmth_j / capacity_j_k,
-        stored_energy_j=work_j.sum(1) - heat_j,
-        strain_tensor=strain,
-        stress_tensor_mpa=stress,
-        deformation_gradient=np.eye(3) + mean.gradient if study.kinematics == "finite" else None,
-        time_s=None if time_s is None else time_s[:count],
         phases=tuple(phase.name for phase in study.phase),
-        phase_work_j=work_j,
-        hottest_voxel_rise_k=float(rises.max()),
-        hot_spot_rise_k=hot_spot(rises),
-        diffusion_length_mm=float(1e3 * np.sqrt(conductivity * time_s[count - 1] / capacity_j_k))
-        if time_s is not None and conductivity
-        else None,
         loss_time_s=study.heat.loss_time_s,
         size_mm=tuple(np.multiply(cell.phase.shape, cell.voxel_size_mm).tolist()),
-        share_past_table=last.share_past_table(),
-        localisation_strain=band and float(strain[component][band.onset]),
-        band_width_voxels=band and band.width_voxels,
-        heat_source=_heat_source(study, cell, last.tqc),
-        newton_steps=int(progress.evaluations[-1]),
-        cg_iterations=int(progress.cg_iterations[-1]),
+        newton_steps=int(records.progress.evaluations[-1]),
+        cg_iterations=int(records.progress.cg_iterations[-1]),
+        values={k: v if np.ndim(v) else float(v) for k, v in values.items() if v is not None},
         fields=last.fields() if fields else None,
+        heat_source=_heat_source(study, cell, last.tqc),
         lattices=tuple(phase.lattice for phase in study.phase),
         law_fields=study.law_fields,
         files=(*cell.files, *study.files),
-        **last.by_grain(),  # type: ignore[arg-type]
     )
     return dataclasses.replace(result, notes=(*notes, *course.watch.notes, *_notes(study, result)))
 
@@ -117,31 +92,3 @@ def _notes(study: Study, result: Solution) -> Iterator[str]:
             f"strain localises from {result.component} = {result.localisation_strain:.3g} on, "
             f"in a band {width:.2g} voxels wide{mesh}"
         )
-
-
-def with_energies(
-    result: Solution, cell: Cell, energies: np.ndarray, stiffness: np.ndarray
-) -> Solution:
-    """What unloading returns is the mean stress's energy in the cell's own stiffness. An
-    experimenter counts the rest of the elastic energy, which stays locked, as plastic work."""
-    joules = heat.joules_per_mpa(cell.voxel_size_mm)
-    stress = np.tensordot(result.stress_tensor_mpa, MANDEL, ((1, 2), (1, 2)))
-    if result.deformation_gradient is not None:
-        stress *= np.linalg.det(result.deformation_gradient)[:, None]
-    returned = np.einsum("ni,ij,nj->n", stress, elastic.compliance(stiffness), stress) / 2
-    locked_j = np.maximum(energies - returned * cell.phase.size, 0) * joules
-    heat_j, work_j = (
-        result.plastic_work_j - result.stored_energy_j,
-        result.plastic_work_j + locked_j,
-    )
-    steps = [np.diff(values, prepend=0) for values in (heat_j, work_j, result.plastic_work_j)]
-    with np.errstate(divide="ignore", invalid="ignore"):
-        integral = np.where(result.plastic_work_j > 0, heat_j / work_j, np.nan)
-        differential = np.where(steps[2] > 0, steps[0] / steps[1], np.nan)
-    return dataclasses.replace(
-        result,
-        elastic_energy_j=energies * joules,
-        locked_energy_j=locked_j,
-        integral_tqc=integral,
-        differential_tqc=differential,
-    )

@@ -147,6 +147,17 @@ class Load(Section):
         return max([0.0, *self.strain, *ends], key=abs)
 
     @property
+    def applies_stress(self) -> bool:
+        """Whether a step ends at a prescribed stress other than zero."""
+        return any(any(step.stress_mpa.given.values()) for step in self.step)
+
+    @property
+    def frees_strain(self) -> bool:
+        """Whether a step frees a strain. Its stress is then prescribed on its way to zero."""
+        steps = self.step * min(self.cycles, 2)
+        return any(a.strains.keys() - b.strains.keys() for a, b in pairwise(steps))
+
+    @property
     def reverses(self) -> bool:
         """Whether the strain `component` is known to change direction."""
         changes = np.diff(self.path, prepend=0)

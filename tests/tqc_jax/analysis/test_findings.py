@@ -4,7 +4,7 @@ import pytest
 import tqc_jax
 from tqc_jax.analysis import paper
 from tqc_jax.analysis.comparison import Comparison, Entry
-from tqc_jax.analysis.findings import findings, variance_shares
+from tqc_jax.analysis.findings import _shares, _variance_parts, findings
 from tqc_jax.dataset.samples import Samples
 from tqc_jax.learning.cnn.specs import PROTOCOL
 from tqc_jax.learning.settings import Settings
@@ -28,8 +28,8 @@ def split():
 
 
 def test_variance_shares_are_those_put_in(split):
-    expected = {"fraction": 4 / 6, "tqc": 1 / 6, "arrangement": 1 / 6}
-    assert variance_shares(split) == pytest.approx(expected, abs=0.015)
+    expected = [4 / 6, 1 / 6, 1 / 6]
+    assert _shares(_variance_parts(split)) == pytest.approx(expected, abs=0.015)
 
 
 @pytest.mark.parametrize(("bias", "verdict"), [(0, "holds"), (1, "fails")])

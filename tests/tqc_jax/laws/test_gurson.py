@@ -58,7 +58,7 @@ def test_the_pages_commands_run_and_the_last_two_need_no_law(tqc, folder, monkey
     samples = tqc_jax.open_dataset("data").samples()
     porosity, metal = samples.fields["porosity"][:], samples.phase == 0
     grown = (porosity * metal).sum((1, 2, 3)) / metal.sum((1, 2, 3)) / samples.parameters[:, 0]
-    assert ((1.005 < grown) & (grown < 1.1)).all()
+    assert ((grown > 1.005) & (grown < 1.1)).all()
     assert not porosity[~metal].any()
     assert "needs its law gurson" in tqc("verify", "data").stderr
     assert "--laws FILE.py" in tqc("solve", "rve.npy", "--study", "porous.toml").stderr

@@ -43,14 +43,17 @@ def test_a_killed_run_continues_to_the_same_bits(tiny_dataset, start_tqc, tqc, t
 
 
 def test_a_run_moves_between_one_device_and_two(tiny_dataset, tmp_path):
-    """CNN2 has dropout, and batches of 7 do not divide between two devices."""
+    """CNN2 has dropout, and batches of 7 do not divide between two devices.
+
+    Each stage is one epoch, since Adam amplifies round-off from step to step.
+    """
 
     def train_here(out, epochs):
         return tqc_jax.train("cnn2", tiny_dataset, out, epochs=epochs, filters=2, batch_size=7)
 
     moved = train_here(tmp_path / "moved", 1).path
     script = [sys.executable, EXPERIMENTS / "cnn2.py", "--dataset", tiny_dataset, "--out", "moved"]
-    options = ["--epochs=3", "--filters=2", "--batch-size=7"]
+    options = ["--epochs=2", "--filters=2", "--batch-size=7"]
     done = subprocess.run(script + options, cwd=tmp_path, env=TWO_DEVICES, capture_output=True)
     assert done.returncode == 0, done.stderr
     assert "cnn2 on 2 × cpu" in done.stderr.decode()
@@ -58,8 +61,8 @@ def test_a_run_moves_between_one_device_and_two(tiny_dataset, tmp_path):
     test = tqc_jax.open_dataset(tiny_dataset).samples().split().test
     on_two = tqc_jax.open_run(moved).read_arrays("test.npz")["predicted_k"]
     np.testing.assert_allclose(tqc_jax.load_surrogate(moved).evaluate(test), on_two, 1e-5)
-    train_here(moved, 4)
-    assert_same_results(moved, train_here(tmp_path / "whole", 4), rtol=1e-3)
+    train_here(moved, 3)
+    assert_same_results(moved, train_here(tmp_path / "whole", 3), rtol=1e-3)
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,6 @@
 """Runs of `periodic` in format 1. They have a small network after the ridge, and no windows."""
 
+import functools
 from typing import Any
 
 import numpy as np
@@ -7,33 +8,47 @@ import numpy as np
 from tqc_jax.errors import InputError
 from tqc_jax.images.generating import generate_cell
 from tqc_jax.learning.batch import Batch
+from tqc_jax.learning.periodic import windows
+from tqc_jax.learning.periodic.features import Cells
 from tqc_jax.learning.periodic.pure import flow_of
+from tqc_jax.learning.periodic.regression import Estimate, estimate
+from tqc_jax.learning.periodic.ridge import Ridge
 from tqc_jax.learning.periodic.scheme import driven_scheme
-from tqc_jax.learning.periodic.windows import reference_count
-from tqc_jax.study import Study
+from tqc_jax.learning.periodic.surrogate import Periodic
+
+_FEWEST_STAND_INS = 0.5  # the share of generated cells that must be familiar to serve as such
 
 
-def completed(study: Study, parts: dict[str, Any]) -> dict[str, Any]:
-    """A run's nested weights, with what later formats store beside them."""
-    scheme = driven_scheme(study)
-    flow = flow_of(study, float(scheme.strain))
-    return parts | {"scheme": scheme._asdict(), "flow": flow._asdict(), "fractions": None}
+class FirstPeriodic(Periodic):
+    """What `load_surrogate` gives for such a run."""
 
+    @functools.cached_property
+    def parts(self) -> dict[str, Any]:
+        """The weights, with what later formats store beside them."""
+        scheme = driven_scheme(self.study)
+        flow = flow_of(self.study, float(scheme.strain))
+        later = {"scheme": scheme._asdict(), "flow": flow._asdict(), "fractions": None}
+        return super().parts | later
 
-def head_output(parts: dict[str, Any], scores: np.ndarray) -> np.ndarray:
-    """What the network adds to the ridge's outputs, from the whitened scores."""
-    head = parts["head"]
-    x = scores[:, : len(head["Dense_0"]["kernel"])]
-    for name in ("Dense_0", "Dense_1"):
-        x = np.tanh(x @ head[name]["kernel"] + head[name]["bias"])
-    return (x @ head["output"]["kernel"] + head["output"]["bias"]) * parts["head_scale"].ravel()
+    def _estimate(self, ridge: Ridge, cells: Cells) -> Estimate:
+        """The network takes the ridge's whitened scores, and adds to its outputs."""
+        head = self.parts["head"]
+        x = ridge.whiten(cells.features)[0][:, : len(head["Dense_0"]["kernel"])]
+        for name in ("Dense_0", "Dense_1"):
+            x = np.tanh(x @ head[name]["kernel"] + head[name]["bias"])
+        output = x @ head["output"]["kernel"] + head["output"]["bias"]
+        return estimate(self.study, ridge, cells, output * self.parts["head_scale"].ravel())
 
-
-def generated_cells(study: Study) -> Batch | None:
-    """Stand-ins for the training cells, which the run does not hold; None if there can be none."""
-    count = reference_count(study.microstructure.shape)
-    try:
-        cells = [generate_cell(study, 0, index) for index in range(count)]
-    except InputError:
-        return None
-    return Batch.of_cells(study, cells, np.mean(study.heat.tqc))
+    @functools.cached_property
+    def _windows(self) -> windows.Windows | None:
+        """Generated cells stand in for the training cells, which the run does not hold."""
+        count = windows.reference_count(self.study.microstructure.shape)
+        try:
+            cells = [generate_cell(self.study, 0, index) for index in range(count)]
+        except InputError:
+            return None
+        batch = Batch.of_cells(self.study, cells, np.mean(self.study.heat.tqc))
+        if (familiar := self.answer(batch).familiar).mean() < _FEWEST_STAND_INS:
+            return None
+        rows = np.flatnonzero(familiar)
+        return windows.fit_windows(self.describer, batch[rows[::2]], batch[rows[1::2]])

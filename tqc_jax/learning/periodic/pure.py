@@ -26,8 +26,9 @@ def has_pure_curves(study: Study) -> bool:
     A crystal's depend on its orientation, a weak phase may not bear a given stress, and a user's
     law need not be at hand.
     """
-    stressed = any(any(step.stress_mpa.given.values()) for step in study.load.step)
-    return not (stressed or study.has_grains or any(phase.law for phase in study.phase))
+    return not (
+        study.load.applies_stress or study.has_grains or any(phase.law for phase in study.phase)
+    )
 
 
 def pure_tables(varied: Study, study: Study, tqc: float) -> np.ndarray:

@@ -13,7 +13,7 @@ from tqc_jax.learning.batch import Batch, joined, over
 from tqc_jax.learning.curves import Curves
 from tqc_jax.learning.metrics import errors, learned_points
 from tqc_jax.learning.parallel import take
-from tqc_jax.learning.periodic import format1, windows
+from tqc_jax.learning.periodic import windows
 from tqc_jax.learning.periodic.confidence import Confidence, calibrate
 from tqc_jax.learning.periodic.features import Cells, Describer
 from tqc_jax.learning.periodic.flow import Flow
@@ -28,7 +28,6 @@ from tqc_jax.study import Study
 GOOD_ENOUGH = 1e-3  # a largest relative error that needs no more sweeps
 WORTHWHILE = 0.9  # More sweeps must bring the RMSE down to this share.
 FOLDS = 20
-_FEWEST_STAND_INS = 0.5  # the share of generated cells that must be familiar to serve as such
 
 
 class _Fit(NamedTuple):
@@ -49,7 +48,6 @@ class Answer(NamedTuple):
 class Periodic(Surrogate):
     """Work and stress at every increment, for any grid and phases, with an error bound."""
 
-    idle_options: ClassVar[tuple[str, ...]] = ("epochs", "learning_rate", "batch_size", "seed")
     repeats: ClassVar[tuple[int, ...]] = (1, 3, 9, 27)  # sweeps at each level, to choose among
 
     @classmethod
@@ -85,16 +83,16 @@ class Periodic(Surrogate):
         return curves, familiar | exact
 
     def answer(self, batch: Batch, moments: Any = None) -> Answer:
-        cells, ridge = self.describer.describe(batch, moments), Ridge(**self.parts["ridge"])
-        added: Any = 0
-        if "head" in self.parts:
-            added = format1.head_output(self.parts, ridge.whiten(cells.features)[0])
-        found = estimate(self.study, ridge, cells, added)
+        cells = self.describer.describe(batch, moments)
+        found = self._estimate(Ridge(**self.parts["ridge"]), cells)
         confidence = Confidence(**self.parts["confidence"])
         arrays = tables.arrays(batch, found.table) | {"error_bound_k": confidence.bound_k(found)}
         usual = found.novelty <= confidence.novelty_limit
         familiar = usual & ~self.outside_training(cells.fractions)
         return Answer(self.curves(batch, **arrays), found.table, familiar, cells.heterogeneity == 0)
+
+    def _estimate(self, ridge: Ridge, cells: Cells) -> Estimate:
+        return estimate(self.study, ridge, cells)
 
     def _is_locally_familiar(self, batch: Batch) -> np.ndarray:
         if self._windows is None:
@@ -103,19 +101,12 @@ class Periodic(Surrogate):
 
     @functools.cached_property
     def _windows(self) -> windows.Windows | None:
-        if "windows" in self.parts:
-            return windows.Windows(**self.parts["windows"])
-        batch = format1.generated_cells(self.study)
-        if batch is None or (familiar := self.answer(batch).familiar).mean() < _FEWEST_STAND_INS:
-            return None
-        rows = np.flatnonzero(familiar)
-        return windows.fit_windows(self.describer, batch[rows[::2]], batch[rows[1::2]])
+        return windows.Windows(**self.parts["windows"])
 
     @functools.cached_property
     def parts(self) -> dict[str, Any]:
         """The weights, nested."""
-        parts = unflatten_dict(self.weights, sep="/")
-        return parts if "scheme" in parts else format1.completed(self.study, parts)
+        return unflatten_dict(self.weights, sep="/")
 
     @functools.cached_property
     def describer(self) -> Describer:

@@ -20,9 +20,9 @@ def test_sixteen_samples_beat_the_fraction_baseline(run, tiny_dataset, tmp_path)
     assert run.metrics["test"]["rmse_k"] < baseline.metrics["test"]["rmse_k"] / 3
 
 
-def test_a_networks_options_change_nothing(run, tiny_dataset, caplog):
-    assert tqc_jax.train("periodic", tiny_dataset, run.path, epochs=3).finished
-    assert "--epochs has no effect" in caplog.text
+def test_a_networks_options_are_refused(run, tiny_dataset):
+    with pytest.raises(tqc_jax.InputError, match="--epochs does not apply"):
+        tqc_jax.train("periodic", tiny_dataset, run.path, epochs=3)
 
 
 def test_an_unfamiliar_image_is_solved_and_the_others_are_not(run, tiny_dataset, caplog):
