@@ -223,11 +223,11 @@ def _progress(before: Progress, trial: _Trial) -> Progress:
     """That of a trial's last solve, with the counts of the path so far."""
     whole, first, second = (record.progress for record in trial.records)
     last = either(trial.stage == 1, whole, either(trial.stage == 2, first, second))
-    every: Any = before, whole, first, second
-    return last._replace(
-        evaluations=sum(own.evaluations for own in every),
-        cg_iterations=sum(own.cg_iterations for own in every),
-    )
+    every = before, whole, first, second
+    counts = {
+        key: sum(getattr(own, key) for own in every) for key in ("evaluations", "cg_iterations")
+    }
+    return last._replace(**counts)
 
 
 def _onward(load: Load, at: Position, share: Any, factor: Any, history: History | None) -> Position:

@@ -8,6 +8,7 @@ from tqc_jax.abaqus.plastic import NEVER_REACHED_K, Keys
 from tqc_jax.abaqus.problem import Problem, law_of
 from tqc_jax.abaqus.syntax import row, wrapped
 from tqc_jax.abaqus.units import MM_T_S
+from tqc_jax.polylines import thinned
 
 # A void has this share of the least stiffness, density and conductivity of a solid. With no
 # elements there, the periodic equations would hold loose nodes, and a particle in a pore float.
@@ -159,11 +160,11 @@ def _softening(law: Keys | tuple) -> np.ndarray:
 
 
 def _thinned(y: np.ndarray, x: np.ndarray, scale: np.ndarray) -> np.ndarray:
-    """Few rows of [y, x]: the point furthest from the polygon joins it, until none is far."""
-    kept = np.array([0, len(x) - 1])
-    while len(kept) < _MAX_ROWS:
-        error = np.abs(np.interp(x, x[kept], y[kept]) - y) / scale
-        if error.max() < _TABLE_ERROR:
-            break
-        kept = np.union1d(kept, error.argmax())
+    """Few rows of [y, x], whose polygon stays close to the curve in units of `scale`."""
+
+    def misses(first: int, last: int) -> tuple[np.ndarray, np.ndarray]:
+        inner, ends = np.arange(first + 1, last), [first, last]
+        return inner, np.abs(np.interp(x[inner], x[ends], y[ends]) - y[inner]) / scale[inner]
+
+    kept = thinned(misses, [0, len(x) - 1], _MAX_ROWS, _TABLE_ERROR)
     return np.c_[y[kept], x[kept]]

@@ -11,8 +11,9 @@ from dask.system import CPU_COUNT
 from distributed import Client, Future, KilledWorker, as_completed
 from tqdm import tqdm
 
+from tqc_jax.arguments import whole_number
 from tqc_jax.dataset import cluster
-from tqc_jax.dataset.recipe import Recipe, kept_fields, whole_number
+from tqc_jax.dataset.recipe import Recipe, kept_fields
 from tqc_jax.dataset.solving import Outcome, block_size, solve_block
 from tqc_jax.dataset.store import Dataset, is_dataset, open_dataset
 from tqc_jax.dataset.writer import check_folder, writing

@@ -1,7 +1,5 @@
 """What decides a dataset's values. It is fixed when the dataset begins."""
 
-import math
-import numbers
 from collections.abc import Iterable
 from typing import Any, NamedTuple, Self
 
@@ -73,11 +71,3 @@ def kept_fields(fields: bool | str | Iterable[str], study: Study) -> tuple[str, 
     if study.heat_keys:
         kept.add("temperature")
     return tuple(name for name in known if name.lower() in kept)
-
-
-def whole_number(noun: str, value: Any, least: int, most: int | None = None) -> int:
-    """The value as an `int`, or `InputError`."""
-    if not isinstance(value, numbers.Integral) or not least <= int(value) <= (most or math.inf):
-        bounds = f"from {least} to {most}" if most else f"of at least {least}"
-        raise InputError(f"{noun} must be a whole number {bounds}, not {value!r}")
-    return int(value)

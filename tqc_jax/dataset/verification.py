@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from tqc_jax.arguments import whole_number
 from tqc_jax.dataset.layout import VOXEL
-from tqc_jax.dataset.recipe import whole_number
 from tqc_jax.dataset.samples import Samples
 from tqc_jax.dataset.solving import stored_results
 from tqc_jax.dataset.store import Dataset, open_dataset

@@ -8,7 +8,7 @@ import numpy as np
 from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.cm import ScalarMappable
-from matplotlib.collections import LineCollection, PolyCollection
+from matplotlib.collections import LineCollection, PolyCollection, QuadMesh
 from matplotlib.colors import Normalize, to_rgba_array
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
@@ -19,7 +19,7 @@ from tqc_jax.messages import by
 
 # Where a step along x, y and z lands on the page. The viewer faces the three upper faces.
 _VIEW = np.array([[-0.57, -0.36], [0.82, -0.25], [0.0, 0.90]])
-_SHADE = (0.85, 0.68, 1.0)
+_SHADE = np.array([0.85, 0.68, 1.0])
 _MAX_SIDE = 80  # a finer grid is sampled, since its voxels would be a few pixels wide
 _COLOURS = np.r_[to_rgba_array("#c9d3dd"), colormaps["tab10"](np.arange(1, 11) % 10)]
 
@@ -35,7 +35,7 @@ def draw_phases(
     """Draw phase indices (x, y, z), leaving out the phase `hide` so that the particles show."""
     size = np.multiply(phase.shape, voxel_size)
     phase = _sampled(phase)
-    _draw(axes, phase_colours(phase), phase != hide, size)
+    draw_voxels(axes, box_nodes(phase.shape, size), phase_colours(phase), phase != hide, 1)
 
 
 def draw_field(
@@ -53,7 +53,7 @@ def draw_field(
     values, visible = _sampled(values), _sampled(visible)
     # Shading would change the colours' meaning, so it is faint.
     colours = scale.to_rgba(values.ravel()).reshape(*values.shape, 4)
-    _draw(axes, colours, visible, size, contrast=0.35)
+    draw_voxels(axes, box_nodes(values.shape, size), colours, visible)
     return scale
 
 
@@ -105,43 +105,72 @@ def _sampled(grid: np.ndarray, side: int = _MAX_SIDE) -> np.ndarray:
     return grid[tuple(slice(None, None, -(-n // side)) for n in grid.shape)]
 
 
-def _draw(
-    axes: Axes, rgba: np.ndarray, visible: np.ndarray, size: np.ndarray, contrast: float = 1.0
+def draw_voxels(
+    axes: Axes,
+    nodes: np.ndarray,
+    colours: np.ndarray,
+    visible: np.ndarray | None = None,
+    contrast: float = 0.35,
 ) -> None:
-    """Paint the uncovered faces of the visible voxels from back to front, inside a wire box."""
-    step = np.eye(3)
-    padded = np.pad(visible, [(0, 1)] * 3)
-    quads, colours, depths = [], [], []
-    for normal, shade in enumerate(_SHADE):
-        covered = np.roll(padded, -1, normal)[:-1, :-1, :-1]
-        uncovered = visible & ~covered
-        voxels = np.argwhere(uncovered)
-        u, v = step[normal - 1], step[normal - 2]
-        quads.append(voxels[:, None] + step[normal] + [0 * u, u, u + v, v])
-        colours.append(rgba[uncovered, :3] * (1 - contrast * (1 - shade)))
+    """Draw voxels of some colours (x, y, z, 3 or 4) between their nodes (x + 1, y + 1, z + 1, 3).
+
+    The faces of the `visible` ones are shaded by `contrast`, from 0 to 1. A whole cell that is one
+    voxel thick is seen from above.
+    """
+    whole = visible is None or visible.all()
+    flat = [axis for axis in range(3) if whole and colours.shape[axis] == 1][-1:]
+    view = np.delete(np.eye(3), flat, 1) if flat else _VIEW
+    page, light = nodes @ view, np.ones(3) if flat else 1 - contrast * (1 - _SHADE)
+    if whole:
+        for axis in flat or range(3):
+            faces = light[axis] * colours.take(-1, axis)[..., :3].reshape(-1, 3)
+            mesh = QuadMesh(page.take(-1, axis), facecolors=faces, antialiased=False, zorder=2)
+            axes.add_collection(mesh, autolim=False)
+    else:
+        axes.add_collection(_uncovered_faces(page, colours, np.asarray(visible), light))
+        _draw_box(axes, page)
+    low, high = page.min((0, 1, 2)), page.max((0, 1, 2))
+    reach = 0.1 * (high - low).max()
+    origin, arrow = low - 0.3 * reach, {"arrowstyle": "<-", "shrinkB": 0}
+    for name, direction in zip("xyz", view, strict=True):
+        if direction.any():
+            tip = origin + reach * direction
+            axes.annotate(name, origin, tip, arrowprops=arrow, ha="center", va="center")
+    top = max(high[1], low[1] + reach)
+    axes.set(xlim=(low[0] - 1.2 * reach, high[0]), ylim=(low[1] - reach, top), aspect="equal")
+    axes.set_axis_off()
+
+
+def box_nodes(shape: Sequence[int], size: Sequence[float] | np.ndarray) -> np.ndarray:
+    """The nodes of an undeformed grid of some overall size."""
+    return np.moveaxis(np.indices(np.add(shape, 1).tolist()), 0, -1) * np.divide(size, shape)
+
+
+def _uncovered_faces(
+    page: np.ndarray, colours: np.ndarray, visible: np.ndarray, light: np.ndarray
+) -> PolyCollection:
+    """The faces of the visible voxels that no neighbour covers, from back to front."""
+    step, padded = np.eye(3, dtype=int), np.pad(visible, [(0, 1)] * 3)
+    quads, paints, depths = [], [], []
+    for normal in range(3):
+        uncovered = visible & ~np.roll(padded, -1, normal)[:-1, :-1, :-1]
+        voxels, u, v = np.argwhere(uncovered), step[normal - 1], step[normal - 2]
+        quads.append(voxels[:, None] + step[normal] + np.array([0 * u, u, u + v, v]))
+        paints.append(colours[uncovered, :3] * light[normal])
         depths.append(voxels.sum(1))
     order = np.argsort(np.concatenate(depths))
-    faces = np.concatenate(quads)[order] * (size / visible.shape) @ _VIEW
-    paint = np.concatenate(colours)[order]
+    faces = page[tuple(np.moveaxis(np.concatenate(quads)[order], -1, 0))]
+    paint = np.concatenate(paints)[order]
     # An edge in the face's own colour closes the seams that antialiasing leaves.
-    axes.add_collection(
-        PolyCollection(list(faces), facecolors=paint, edgecolors=paint, linewidths=0.3, zorder=2)
-    )
+    return PolyCollection(list(faces), facecolors=paint, edgecolors=paint, linewidths=0.3, zorder=2)
 
+
+def _draw_box(axes: Axes, page: np.ndarray) -> None:
+    """The cell's edges, of which the three at its origin lie behind the voxels."""
     corners = np.array(list(itertools.product((0, 1), repeat=3)))
-    edges = np.array([(c, c + s) for c in corners for s in step if (c + s).max() == 1])
-    behind = ~edges[:, 0].any(1)
+    steps = np.eye(3, dtype=int)
+    edges = np.array([(c, c + s) for c in corners for s in steps if (c + s).max() == 1])
+    lines, behind = page[tuple(np.moveaxis(-edges, -1, 0))], ~edges[:, 0].any(1)
     for chosen, zorder in ((behind, 1), (~behind, 3)):
-        lines = list(edges[chosen] * size @ _VIEW)
-        axes.add_collection(LineCollection(lines, colors="0.45", linewidths=0.6, zorder=zorder))
-    for name, at, offset in (
-        ("x", (0.5, 1, 0), (7, -7)),
-        ("y", (1, 0.5, 0), (-4, -9)),
-        ("z", (1, 0, 0.5), (-8, 0)),
-    ):
-        axes.annotate(
-            name, at * size @ _VIEW, offset, textcoords="offset points", ha="center", va="center"
-        )
-    axes.autoscale_view()
-    axes.set_aspect("equal")
-    axes.set_axis_off()
+        style = {"colors": "0.45", "linewidths": 0.6, "zorder": zorder}
+        axes.add_collection(LineCollection(list(lines[chosen]), **style))  # type: ignore[arg-type]

@@ -2,11 +2,11 @@
 
 import functools
 import math
-from numbers import Integral
 from pathlib import Path
 
 import numpy as np
 
+from tqc_jax.arguments import whole_number
 from tqc_jax.errors import InputError
 from tqc_jax.images.cell import Cell, labels_of, to_cell
 from tqc_jax.images.grains import has_crystal
@@ -73,9 +73,8 @@ def _voronoi(random: np.random.Generator, study: Study, count: int) -> np.ndarra
 
 
 def _check(study: Study, seed: int, index: int) -> None:
-    for name, value in (("seed", seed), ("index", index)):
-        if not isinstance(value, Integral) or value < 0:
-            raise InputError(f"the {name} is a whole number from 0, not {value!r:.60}")
+    whole_number("the seed", seed, 0)
+    whole_number("the index", index, 0)
     settings, matrix = study.microstructure, study.phase[0]
     check_size(settings.shape)
     if given := [key for key in ("orientations", "euler_axes") if getattr(settings, key)]:

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
+from tqc_jax.arguments import whole_number
 from tqc_jax.errors import InputError
 from tqc_jax.images.image import Grains, Image, check_size, count_labels, moved
 from tqc_jax.messages import by
@@ -72,9 +73,8 @@ def _window(crop: Crop, shape: tuple[int, ...]) -> tuple[slice, ...]:
 
 def _per_axis(name: str, factor: int, image: Image) -> list[int]:
     """A factor for each axis. One of a single voxel stays so."""
-    if not isinstance(factor, int | np.integer) or factor < 1:
-        raise InputError(f"cannot {name} by {factor!r:.60}: give a whole number from 1")
-    return [int(factor) if n > 1 else 1 for n in image.labels.shape]
+    factor = whole_number(f"the factor to {name} by", factor, 1)
+    return [factor if n > 1 else 1 for n in image.labels.shape]
 
 
 def _rescaled(image: Image, times: Sequence[int], over: Sequence[int]) -> Image:

@@ -152,7 +152,7 @@ class Named(_Tabled, Given):
             k: getattr(r, k) for r in rules for k in ("gt", "ge", "lt", "le") if hasattr(r, k)
         }
         if not bounds:
-            negative = np.array(self.phase.law[path[1]])[path[2:]] < 0
+            negative = np.array(self.phase.law[path[1]]).item(*map(int, path[2:])) < 0
             bounds = {"le" if negative else "ge": 0}
         low = max(bounds.get("ge", -math.inf), bounds.get("gt", -math.inf) + _MARGIN)
         high = min(bounds.get("le", math.inf), bounds.get("lt", math.inf) - _MARGIN)

@@ -67,7 +67,7 @@ class Elastic(Description):
     def abaqus_card(self, keys: PhaseData, problem: "Problem", program: str) -> Iterable[str]:
         from tqc_jax.abaqus.material import von_mises_cards
 
-        return von_mises_cards(keys, problem, program)
+        return von_mises_cards(dict(keys), problem, program)
 
 
 @law("von-mises")

@@ -1,8 +1,6 @@
 """Training any model: from a dataset to a finished run folder."""
 
 import logging
-import math
-import numbers
 import os
 import time
 from pathlib import Path
@@ -10,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from tqc_jax.arguments import positive_number, whole_number
 from tqc_jax.dataset.samples import Split
 from tqc_jax.dataset.store import Dataset, open_dataset
 from tqc_jax.errors import InputError
@@ -115,16 +114,9 @@ def _resolve(kind: type[Surrogate], model: str, **options: float | None) -> dict
         if name not in resolved:
             raise InputError(f"{_flag(name)} does not apply to the model {model}")
         elif name == "learning_rate":
-            if not (isinstance(value, numbers.Real) and 0 < value < math.inf):
-                raise InputError(f"--learning-rate must be a positive number, not {value}")
-            resolved[name] = float(value)
+            resolved[name] = positive_number(_flag(name), value)
         else:
-            least = 0 if name == "seed" else 1
-            if not (isinstance(value, numbers.Integral) and least <= int(value) < 2**31):
-                raise InputError(
-                    f"{_flag(name)} must be a whole number from {least} to 2³¹ − 1, not {value}"
-                )
-            resolved[name] = int(value)
+            resolved[name] = whole_number(_flag(name), value, int(name != "seed"), 2**31 - 1)
     return resolved
 
 

@@ -1,8 +1,10 @@
-"""The shape of a measured curve: where it starts anew, where its strain fails, and its sign."""
+"""The shape of a measured curve: where it starts anew, fails or necks, its sign and its noise."""
 
 from itertools import pairwise
 
 import numpy as np
+
+YIELD_DROP_STRAIN = 0.01  # plastic: an upper yield point is over by then
 
 
 def runs(strain: np.ndarray, stress: np.ndarray, time: np.ndarray | None) -> list[slice]:
@@ -38,7 +40,7 @@ def stall(strain: np.ndarray, stress: np.ndarray) -> int | None:
 
     No specimen does that: the extensometer was removed, or is at the end of its range.
     """
-    tolerance = 6 * _noise(strain) + 1e-3 * np.ptp(strain)
+    tolerance = 6 * noise(strain) + 1e-3 * np.ptp(strain)
     load = np.abs(stress)
     starts = []
     for point in (int(np.abs(strain - strain[0]).argmax()), len(strain) - 1):
@@ -47,7 +49,7 @@ def stall(strain: np.ndarray, stress: np.ndarray) -> int | None:
         end = moved[moved > point].min(initial=len(strain))
         rise = load[start:end].max() - load[start]
         loaded = start > 0 and load[start] > 0.2 * load.max()
-        if loaded and end - start > 2 and rise > 0.005 * load.max() + 6 * _noise(stress):
+        if loaded and end - start > 2 and rise > 0.005 * load.max() + 6 * noise(stress):
             starts.append(int(start))
     return min(starts + ([] if reverses(stress) else _too_stiff(strain, load)), default=None)
 
@@ -55,7 +57,7 @@ def stall(strain: np.ndarray, stress: np.ndarray) -> int | None:
 def _too_stiff(strain: np.ndarray, load: np.ndarray) -> list[int]:
     """The first point past yield from which a monotonic curve climbs more steeply than its
     elastic part: the extensometer has paused, slipped or is drifting."""
-    top, rise = np.maximum.accumulate(load), 0.03 * load.max() + 6 * _noise(load)
+    top, rise = np.maximum.accumulate(load), 0.03 * load.max() + 6 * noise(load)
     low, high = top.searchsorted([0.1 * top[-1], 0.3 * top[-1]])
     reach = np.maximum.accumulate(np.abs(strain[low:] - strain[low]))
     top = top[low:]
@@ -65,7 +67,7 @@ def _too_stiff(strain: np.ndarray, load: np.ndarray) -> list[int]:
     risen = top.searchsorted(top + rise)
     gain = np.r_[reach, np.inf][risen] - reach
     yielded = reach > 2 * compliance * top + 0.002
-    stiff = gain < 0.5 * compliance * rise + 3 * _noise(strain)
+    stiff = gain < 0.5 * compliance * rise + 3 * noise(strain)
     return (low + np.flatnonzero(yielded & stiff)[:1]).tolist()
 
 
@@ -80,13 +82,43 @@ def reverses(stress: np.ndarray) -> bool:
     return bool(opposed.mean() > 0.01)
 
 
-def necks(stress: np.ndarray) -> bool:
-    """Whether a tensile curve falls over many points after its peak, and not only at fracture."""
-    after = stress[stress.argmax() :] / np.abs(stress).max()
-    falling = ((after > 0.5) & (after < 0.95)).sum()
-    return not reverses(stress) and bool(falling > max(3, 0.02 * len(stress)))
+def necking(strain: np.ndarray, load: np.ndarray, plastic_strain: np.ndarray) -> int:
+    """The point at which a tensile test starts to neck: that of its greatest load (Considère).
+
+    An upper yield point may be the greatest load. It is no necking if a second summit follows.
+    """
+    first, past = _summit(strain, load), int(np.argmax(plastic_strain > YIELD_DROP_STRAIN))
+    if past > first + 1 and load[past] > 0.5 * load.max():
+        second = past + _summit(strain[past:], load[past:])
+        if plastic_strain[second] > 3 * YIELD_DROP_STRAIN:
+            return second
+    return first
 
 
-def _noise(values: np.ndarray) -> float:
+def necks(strain: np.ndarray, stress: np.ndarray) -> bool:
+    """Whether a tensile curve falls over many points after `necking`, and not only at fracture."""
+    if reverses(stress) or first_sign(stress) < 0:
+        return False
+    after = stress[necking(strain, stress, strain) :]
+    falling = ((after > 0.5 * after.max()) & (after < 0.95 * after.max())).sum()
+    return bool(falling > max(3, 0.02 * len(stress)))
+
+
+def _summit(strain: np.ndarray, raw: np.ndarray) -> int:
+    """The point at which a noisy load is greatest."""
+    padded = np.pad(raw, 1, "edge")
+    load = np.median([padded[:-2], raw, padded[2:]], 0)
+    held = np.flatnonzero(load >= 0.9 * load.max())[-1] + 1  # Smoothing must not see the fracture.
+    along = np.maximum.accumulate(strain[:held])
+    reach = 0.03 * abs(along[-1])
+    low, high = along.searchsorted(along - reach), along.searchsorted(along + reach, "right")
+    total = np.r_[0, load[:held].cumsum()]
+    smooth = (total[high] - total[low]) / (high - low)
+    # The top is flat and noisy, and a table that ends early errs more than one that ends late.
+    scatter = noise(raw[held // 2 : held]) / np.sqrt(np.median(high - low))
+    return int(np.flatnonzero(smooth >= 0.999 * smooth.max() - 2 * scatter)[-1])
+
+
+def noise(values: np.ndarray) -> float:
     """The standard deviation of white noise on a smooth signal."""
-    return float(np.median(np.abs(np.diff(values, 2)))) / 1.65
+    return float(np.median(np.abs(np.diff(values, 2)))) / 1.65 if len(values) > 2 else 0.0

@@ -1,13 +1,13 @@
 """Fitting Young's modulus and a hardening table to a noisy curve of true stress and strain."""
 
 import numpy as np
-from scipy import ndimage, optimize, stats
+from scipy import optimize, stats
 
 from tqc_jax.errors import InputError
+from tqc_jax.materials.curve import YIELD_DROP_STRAIN, necking
 from tqc_jax.materials.table import Table, check_hardening
 
 PROOF_STRAIN = 0.002
-_YIELD_DROP_STRAIN = 0.01  # plastic: an upper yield point is over by then
 _MAX_ROWS = 20
 _TOLERANCE = 0.003  # of the stress: a table that is this close needs no further row
 
@@ -71,12 +71,7 @@ def fit_table(
     """
     load = stress * np.exp(-strain) if necks else stress
     plastic = strain - stress / modulus
-    count = _summit(strain, load) + 1
-    # An upper yield point may be the greatest load. It is no necking if a second summit follows.
-    past = int(np.argmax(plastic > _YIELD_DROP_STRAIN))
-    if past > count and load[past] > 0.5 * load.max():
-        second = past + _summit(strain[past:], load[past:])
-        count = second + 1 if plastic[second] > 3 * _YIELD_DROP_STRAIN else count
+    count = necking(strain, load, plastic) + 1
     plastic = plastic[:count]
     proof = np.argmax(plastic >= min(PROOF_STRAIN, plastic.max()))
     elastic = stress[proof] / modulus
@@ -96,23 +91,6 @@ def fit_table(
     return check_hardening(rows), used & (strain >= table[0, 0] / modulus)
 
 
-def _summit(strain: np.ndarray, raw: np.ndarray) -> int:
-    """The point at which a noisy load is greatest."""
-    load = ndimage.median_filter(raw, 3, mode="nearest")
-    held = np.flatnonzero(load > 0.9 * load.max())[-1] + 1  # smoothing must not see the fracture
-    along = np.maximum.accumulate(strain[:held])
-    reach = 0.03 * abs(along[-1])
-    low, high = (
-        np.searchsorted(along, along - reach),
-        np.searchsorted(along, along + reach, "right"),
-    )
-    total = np.r_[0, load[:held].cumsum()]
-    smooth = (total[high] - total[low]) / (high - low)
-    # The top is flat and noisy, and a table that ends early errs more than one that ends late.
-    noise = np.median(np.abs(raw - load)[held // 2 : held]) / np.sqrt(np.median(high - low))
-    return int(np.flatnonzero(smooth >= 0.999 * smooth.max() - 6 * noise)[-1])
-
-
 def _levelled(x: np.ndarray, y: np.ndarray, modulus: float) -> np.ndarray:
     """The stress with an upper yield point, and the plateau after it, at one level of equal work.
 
@@ -123,7 +101,7 @@ def _levelled(x: np.ndarray, y: np.ndarray, modulus: float) -> np.ndarray:
     plastic, width = x - y / modulus, np.gradient(x)
     flow = np.gradient(plastic).clip(1e-3 * width, width)
     rising = optimize.isotonic_regression(y, weights=flow).x
-    level = rising[plastic < _YIELD_DROP_STRAIN].max(initial=0)
+    level = rising[plastic < YIELD_DROP_STRAIN].max(initial=0)
     return np.where(rising <= level, rising, y)
 
 

@@ -2,8 +2,7 @@
 
 from pathlib import Path
 
-import numpy as np
-
+from tqc_jax.arguments import positive_number
 from tqc_jax.errors import InputError
 from tqc_jax.files.text import naming
 from tqc_jax.materials.channels import channel
@@ -39,8 +38,8 @@ def read_test(
     """
     sizes = {"strain": gauge_length_mm, "stress": area_mm2}
     for name, size in (("gauge length", gauge_length_mm), ("area", area_mm2)):
-        if size is not None and not (isinstance(size, int | float) and 0 < size < np.inf):
-            raise InputError(f"the {name} must be a positive number, not {size!r}")
+        if size is not None:
+            positive_number(f"the {name}", size)
     given = {
         "strain": (strain_column, strain_unit),
         "stress": (stress_column, stress_unit),

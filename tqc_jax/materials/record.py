@@ -104,7 +104,9 @@ def true_values(
         strain = strain - strain[0]
     strain, stress = _signed(record, strain, stress, compression, notes)
 
-    kinds = are_engineering(record.sheet, strains, stresses, engineering, curve.necks(stress))
+    kinds = are_engineering(
+        record.sheet, strains, stresses, engineering, curve.necks(strain, stress)
+    )
     if kinds[0] and strain.min() <= -1:
         raise InputError(
             f"an engineering strain of {strain.min():g} leaves no specimen; check its unit"

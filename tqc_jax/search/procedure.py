@@ -4,11 +4,12 @@ import functools
 import itertools
 import logging
 from collections.abc import Callable, Mapping, Sequence
-from numbers import Integral, Real
+from numbers import Real
 from pathlib import Path
 
 import numpy as np
 
+from tqc_jax.arguments import whole_number
 from tqc_jax.errors import InputError
 from tqc_jax.images import Cell
 from tqc_jax.images.cell import labels_of
@@ -121,10 +122,8 @@ def _fraction(study: Study, fraction: float | None) -> dict[str, float]:
 def _check(goal: str, seed: int, rounds: int) -> None:
     if goal not in ("max", "min"):
         raise InputError(f"the goal must be max or min, not {goal!r}")
-    if not isinstance(seed, Integral) or seed < 0:
-        raise InputError(f"the seed must be a whole number from 0, not {seed!r}")
-    if not isinstance(rounds, Integral) or rounds < 1:
-        raise InputError(f"the search needs at least 1 round, not {rounds}")
+    whole_number("the seed", seed, 0)
+    whole_number("the number of rounds", rounds, 1)
 
 
 def _move_particles(

@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 from matplotlib import colormaps
 from matplotlib.cm import ScalarMappable
-from matplotlib.collections import QuadMesh
 from matplotlib.colors import Normalize, to_rgba
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
@@ -15,13 +14,11 @@ from matplotlib.ticker import MaxNLocator
 from fem.tensors import COMPONENTS, axes
 from tqc_jax.errors import InputError
 from tqc_jax.files.outputs import writing
+from tqc_jax.images.drawing import box_nodes, draw_voxels
 from tqc_jax.images.orientations import from_euler, ipf_colours
 from tqc_jax.messages import by
 from tqc_jax.simulation.fields import check_drawable
 
-# The directions of x, y and z on the page, seen from the corner at which all three end.
-_VIEW = np.array([[-0.55, -0.36], [0.84, -0.24], [0.0, 0.9]])
-_SHADES = (0.9, 0.8, 1.0)
 _PORE = to_rgba("0.88")
 # A stress gets a curve if it reaches this share of the largest.
 _NOTABLE_STRESS = 0.15
@@ -126,7 +123,7 @@ def field(result: Any, name: str) -> Figure:
     names = ["grains", "temperature_rise_k"] if name == "grains" else [name]
     figure = Figure(figsize=(5.2 * len(names), 4.4), layout="constrained")
     shape = result.fields["phase"].shape
-    nodes = np.moveaxis(np.indices(np.add(shape, 1)), 0, -1) * np.divide(result.size_mm, shape)
+    nodes = box_nodes(shape, result.size_mm)
     deformed = result.kinematics == "finite"
     nodes = nodes + deformed * result.fields["displacement_mm"]
     unit, scale = ("µm", 1e3) if max(result.size_mm) < 0.5 else ("mm", 1)
@@ -145,7 +142,7 @@ def field(result: Any, name: str) -> Figure:
             colours = _phase_colours(result, panel)
         else:
             colours = _field_colours(result, panel, own)
-        _draw_cell(panel, nodes, np.where(result.fields["solid"][..., None], colours, _PORE))
+        draw_voxels(panel, nodes, np.where(result.fields["solid"][..., None], colours, _PORE))
     return figure
 
 
@@ -191,29 +188,3 @@ def _grain_colours(result: Any, panel: Any) -> np.ndarray:
             keys.add(_HEXAGONAL_KEY if lattice == "hcp" else _CUBIC_KEY)
     panel.set_title("\n".join([f"Crystal direction along {'xyz'[axis]}", *sorted(keys)]), size=9)
     return colours
-
-
-def _draw_cell(panel: Any, nodes: np.ndarray, colours: np.ndarray) -> None:
-    """The three far faces, or a slice's one."""
-    flat = [axis for axis in range(3) if colours.shape[axis] == 1][-1:]
-    view = np.delete(np.eye(3), flat, 1) if flat else _VIEW
-    page = nodes @ view
-    for axis in flat or range(3):
-        shade = np.append([1 if flat else _SHADES[axis]] * 3, 1)
-        faces = (shade * colours.take(-1, axis)).reshape(-1, 4)
-        panel.add_collection(QuadMesh(page.take(-1, axis), facecolors=faces, antialiased=False))
-    low, high = page.min((0, 1, 2)), page.max((0, 1, 2))
-    reach = 0.1 * (high - low).max()
-    for name, direction in zip("xyz", view, strict=True):
-        if direction.any():
-            arrow = {"arrowstyle": "<-", "shrinkB": 0}
-            origin = low - 0.3 * reach
-            panel.annotate(
-                name, origin, origin + reach * direction, arrowprops=arrow, ha="center", va="center"
-            )
-    panel.set(
-        xlim=(low[0] - 1.2 * reach, high[0]),
-        ylim=(low[1] - reach, max(high[1], low[1] + reach)),
-        aspect="equal",
-    )
-    panel.set_axis_off()

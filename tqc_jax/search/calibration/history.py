@@ -1,6 +1,5 @@
 """From a measured record to a load: the part that counts, its turns, and the points to solve at."""
 
-import heapq
 from itertools import pairwise
 from typing import Any, NamedTuple
 
@@ -9,6 +8,7 @@ from scipy.optimize import isotonic_regression
 
 from tqc_jax.materials import curve
 from tqc_jax.materials.record import Test
+from tqc_jax.polylines import thinned
 
 # A reversal within the strain's noise counts only if it moves the stress by this much.
 _LEAST_REVERSAL = 0.02  # of the peak stress
@@ -29,7 +29,7 @@ class History(NamedTuple):
     @classmethod
     def of(cls, test: Test, modulus_mpa: float, smooth: bool) -> "History":
         notes: list[str] = []
-        rows = slice(_intact(test, notes))
+        rows = slice(_intact(test, modulus_mpa, notes))
         strain, stress = test.strain[rows], test.stress_mpa[rows]
         slack, peak = strain[0] - stress[0] / modulus_mpa, np.abs(stress).max()
         if abs(stress[0]) < 0.1 * peak and abs(slack) * modulus_mpa > _MOST_SLACK * peak:
@@ -45,10 +45,7 @@ class History(NamedTuple):
         return cls(strain, stress, time, temperature, turns, notes)
 
     def nodes(self, count: int, timed: bool) -> np.ndarray:
-        """The turns, and up to `count` points in all, between which the test is nearly straight.
-
-        Each new one divides the stretch that strays most from its chord (Douglas & Peucker 1973).
-        """
+        """The turns, and up to `count` points in all, between which the test is nearly straight."""
         useful = np.flatnonzero(np.r_[True, (np.diff(self.strain) != 0) | timed])
         if len(useful) <= count:
             return useful
@@ -58,28 +55,18 @@ class History(NamedTuple):
         scaled = np.array([own / np.ptp(own) for own in signals])
         travel = np.abs(np.diff(self.strain)).sum()
 
-        def division(first: int, last: int) -> list[tuple[float, int, int, int]]:
+        def misses(first: int, last: int) -> tuple[np.ndarray, np.ndarray]:
             inner = useful[np.searchsorted(useful, first, "right") : np.searchsorted(useful, last)]
-            if not len(inner):
-                return []
             share = self._shares(first, last, inner, timed)
             chords = scaled[:, [first]] + share * (scaled[:, [last]] - scaled[:, [first]])
             # Length counts too: heat and rate are integrated along even a straight stretch.
             length = abs(self.strain[last] - self.strain[first]) / travel
             if timed:
                 length = max(length, scaled[1, last] - scaled[1, first])
-            misses = (
-                np.abs(scaled[:, inner] - chords).max(0) + length * np.minimum(share, 1 - share) / 2
-            )
-            return [(-misses.max(), first, int(inner[misses.argmax()]), last)]
+            bend = np.abs(scaled[:, inner] - chords).max(0)
+            return inner, bend + length * np.minimum(share, 1 - share) / 2
 
-        heap = sorted(own for pair in pairwise(sorted(found)) for own in division(*pair))
-        while heap and len(found) < count:
-            _, first, middle, last = heapq.heappop(heap)
-            found.add(middle)
-            for own in division(first, middle) + division(middle, last):
-                heapq.heappush(heap, own)
-        return np.array(sorted(found))
+        return thinned(misses, found, count)
 
     def places(self, nodes: np.ndarray, timed: bool) -> np.ndarray:
         """Each point's place among the nodes: 2.5 is halfway between the third and the fourth."""
@@ -97,7 +84,7 @@ class History(NamedTuple):
         return np.clip((along[inner] - along[first]) / ((along[last] - along[first]) or 1), 0, 1)
 
 
-def _intact(test: Test, notes: list[str]) -> int:
+def _intact(test: Test, modulus_mpa: float, notes: list[str]) -> int:
     """How many points come before necking or fracture."""
     strain, stress = test.strain, test.stress_mpa
     # True values that were measured as such hold through necking, but not through fracture.
@@ -111,9 +98,8 @@ def _intact(test: Test, notes: list[str]) -> int:
         while end > 2 and load[end - 1] < 0.95 * load[end - 2]:
             end -= 1
     if test.engineering and curve.first_sign(stress) > 0 and not curve.reverses(stress[:end]):
-        # An upper yield point is no summit, and the load of a test that goes on has not necked.
-        later = np.flatnonzero(strain[:end] > 0.1 * strain[:end].max())
-        summit = int(later[load[later] >= 0.998 * load[later].max()][-1]) if len(later) else end - 1
+        summit = curve.necking(strain[:end], load[:end], strain[:end] - stress[:end] / modulus_mpa)
+        # The load of a test that goes on, or unloads, has not necked.
         furthest = summit + int(strain[summit:end].argmax())
         if load[furthest] < 0.97 * load[summit] and strain[furthest] > 1.05 * strain[summit]:
             end = summit + 1
@@ -127,10 +113,9 @@ def _intact(test: Test, notes: list[str]) -> int:
 
 def _turns(strain: np.ndarray, stress: np.ndarray) -> list[int]:
     """The points at which the strain turns in earnest, with the two ends."""
-    noise = np.median(np.abs(np.diff(strain, 2))) / 1.65
-    most, least = 6 * noise, _LEAST_REVERSAL * np.abs(stress).max()
     # Noise in the stress would vouch for noise in the strain.
-    least += 6 * np.median(np.abs(np.diff(stress, 2))) / 1.65
+    most, least = 6 * curve.noise(strain), _LEAST_REVERSAL * np.abs(stress).max()
+    least += 6 * curve.noise(stress)
     most = min(most, 0.1 * np.ptp(strain))
     ε, σ = strain.tolist(), stress.tolist()
     turns, furthest, sense = [0], 0, 0.0

@@ -9,6 +9,7 @@ import numpy as np
 from tqdm import tqdm
 
 from fem.errors import ConvergenceError
+from tqc_jax.arguments import whole_number
 from tqc_jax.errors import InputError
 from tqc_jax.files.outputs import PLOT, STUDY, Output, check_outputs
 from tqc_jax.images import Cell, ImageLike, to_cell
@@ -56,8 +57,8 @@ def calibrate(
     given = [tests] if isinstance(tests, str | Path | Test) else list(tests)
     if not given:
         raise InputError("give at least one test")
-    if increments is not None and not (isinstance(increments, int) and increments > 0):
-        raise InputError(f"increments must be a whole number of at least 1, not {increments!r}")
+    if increments is not None:
+        increments = whole_number("increments", increments, 1)
     measured = [own if isinstance(own, Test) else read_test(own, **reading) for own in given]
     notes: list[str] = []
     numbers = _free(study, free, notes)
