@@ -13,11 +13,11 @@ import optax
 from jax import Array
 
 import tqc_jax
-from tqc_jax.learning import loop
 from tqc_jax.learning.cnn.network import ConvNet
 from tqc_jax.learning.cnn.specs import SPECS
 from tqc_jax.learning.cnn.surrogate import OPTIMIZERS
-from tqc_jax.learning.parallel import AXIS, batched, batches, on_devices
+from tqc_jax.learning.networks import loop
+from tqc_jax.learning.networks.parallel import AXIS, batched, batches, on_devices
 
 BATCH, OUTPUTS, RVES = 32, 12, 348
 EPOCH_STEPS = 10

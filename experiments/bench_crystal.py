@@ -21,7 +21,7 @@ from vtkmodules.vtkIOXML import vtkXMLImageDataWriter
 import tqc_jax
 from tqc_jax import Study
 from tqc_jax.images import Cell, to_cell
-from tqc_jax.images.generating import generate_cell
+from tqc_jax.images.generation import generate_cell
 
 CASE = Path(__file__).parents[1] / "tests" / "physics-cases" / "crystal-16"
 

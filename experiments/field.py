@@ -13,7 +13,7 @@ import jax.numpy as jnp
 from measuring import group, measure, packaged_again, prediction_ms
 
 import tqc_jax
-from tqc_jax.learning.voxels import field_errors
+from tqc_jax.learning.answers.voxels import field_errors
 
 main = group("field", __doc__)
 

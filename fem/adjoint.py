@@ -14,17 +14,17 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from fem import implicit, step, stepping
+from fem import implicit, step
+from fem.attempts import Stepper, Walker
 from fem.convergence import Status
-from fem.load import Increment, Load
+from fem.load import Increment, LoadPath
 from fem.problem import Parameters, Point, cast, unloaded
 from fem.step import Record
-from fem.stepping import Stepper, Walker
 
 _SPARE_ATTEMPTS = 16
 
 
-def most_attempts(load: Load, taken: int) -> int:
+def most_attempts(load: LoadPath, taken: int) -> int:
     """The attempts that a differentiated path has room for, if a solve like it has `taken` so many.
 
     A traced loop with derivatives has a fixed length. Other values need other steps and cutbacks.
@@ -33,28 +33,28 @@ def most_attempts(load: Load, taken: int) -> int:
     return math.ceil(expected * (2 if load.control else 1.25)) + _SPARE_ATTEMPTS
 
 
-def points_kept(load: Load, attempts: int) -> int:
+def points_kept(load: LoadPath, room: int) -> int:
     """How many points a gradient holds at once. A checked step has three."""
-    return (4 if load.control else 2) * math.ceil(math.sqrt(attempts))
+    return (4 if load.control else 2) * math.ceil(math.sqrt(room))
 
 
 def follow(
     parameters: Parameters,
     frames: Any,
-    load: Load,
-    attempts: int,
+    load: LoadPath,
+    room: int,
     is_answer: Callable[[Point], Array],
 ) -> tuple[Record, Point]:
     """The reported increments' records, with the work so far and no progress, and the last point.
 
-    The steps are chosen as in `path.Walk`, in at most so many `attempts`. The path ends at an
+    The steps are chosen as in `path.Walk`, in at most `room` attempts. The path ends at an
     increment that has no solution, or at a point that fails `is_answer`. From there on the records
     are NaN, and so is every gradient.
     """
     dtype, ends = parameters.tolerance.dtype, np.flatnonzero(load.reported).astype(np.int32) + 1
     load = jax.tree.map(jnp.asarray, cast(load, dtype))
     blank = Record.blank(parameters, dtype)
-    stretch = math.ceil(math.sqrt(attempts))
+    stretch = math.ceil(math.sqrt(room))
 
     def take(point: Point, increment: Increment) -> tuple[Point, Record]:
         outcome = step.solve(*lax.stop_gradient((parameters, point, increment)))
@@ -65,22 +65,22 @@ def follow(
         )
 
     def attempt(walker: Walker) -> Walker:
-        after = stepping.attempt(Stepper(take, parameters.grid.voxels, reverse=True), load, walker)
+        after = attempts.attempt(Stepper(take, parameters.grid.voxels, reverse=True), load, walker)
         stopped = walker.position._replace(status=jnp.int32(Status.PAST_LIMIT.value))
         valid = is_answer(lax.stop_gradient(after.point))
         position = jax.tree.map(lambda a, b: jnp.where(valid, a, b), after.position, stopped)
         return after._replace(position=position)
 
     def advance(walker: Walker, _: None) -> tuple[Walker, Any]:
-        walker = lax.cond(stepping.is_under_way(load, walker), attempt, lambda same: same, walker)
+        walker = lax.cond(attempts.is_under_way(load, walker), attempt, lambda same: same, walker)
         return walker, (walker.position.increment, walker.record.numbers)
 
     @jax.checkpoint
     def run(walker: Walker, _: None) -> tuple[Walker, Any]:
         return lax.scan(advance, walker, length=stretch)
 
-    start = stepping.begin(load, unloaded(parameters, frames), blank, dtype)
-    end, rows = lax.scan(run, start, length=math.ceil(attempts / stretch))
+    start = attempts.begin(load, unloaded(parameters, frames), blank, dtype)
+    end, rows = lax.scan(run, start, length=math.ceil(room / stretch))
     done, records = jax.tree.map(lambda a: a.reshape(math.prod(a.shape[:2]), *a.shape[2:]), rows)
     at = jnp.searchsorted(done, ends).clip(max=len(done) - 1)
     # As a factor, NaN reaches the derivatives too.

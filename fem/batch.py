@@ -7,12 +7,12 @@ from typing import Any
 import jax
 import numpy as np
 
-from fem import step, stepping
-from fem.branching import repeat
-from fem.load import Load
+from fem import attempts, step
+from fem.attempts import Stepper, Walker
+from fem.control_flow import repeat
+from fem.load import LoadPath
 from fem.problem import Parameters, Point, cast, unloaded
 from fem.step import Record
-from fem.stepping import Stepper, Walker
 
 
 class Member:
@@ -35,7 +35,7 @@ class Member:
 
 
 def follow(
-    cells: Sequence[tuple[Parameters, Any]], load: Load, dtype: Any
+    cells: Sequence[tuple[Parameters, Any]], load: LoadPath, dtype: Any
 ) -> Iterator[tuple[Parameters, Walker]]:
     """The cells at each reported increment, along a first axis.
 
@@ -55,18 +55,18 @@ def follow(
 
 @jax.jit
 @functools.partial(jax.vmap, in_axes=(0, 0, None))
-def _begin(parameters: Parameters, frames: Any, load: Load) -> Walker:
+def _begin(parameters: Parameters, frames: Any, load: LoadPath) -> Walker:
     dtype = parameters.tolerance.dtype
     blank = Record.blank(parameters, dtype)
-    return stepping.begin(load, unloaded(parameters, frames), blank, dtype)
+    return attempts.begin(load, unloaded(parameters, frames), blank, dtype)
 
 
 @jax.jit
 @functools.partial(jax.vmap, in_axes=(0, None, 0, None))
-def _reach(parameters: Parameters, load: Load, walker: Walker, end: Any) -> Walker:
+def _reach(parameters: Parameters, load: LoadPath, walker: Walker, end: Any) -> Walker:
     stepper = Stepper(functools.partial(step.step, parameters), parameters.grid.voxels)
     return repeat(
-        lambda now: stepping.is_under_way(load, now) & (now.position.increment < end),
-        functools.partial(stepping.attempt, stepper, load),
+        lambda now: attempts.is_under_way(load, now) & (now.position.increment < end),
+        functools.partial(attempts.attempt, stepper, load),
         walker,
     )

@@ -15,7 +15,7 @@ import numpy as np
 from jax import Array, lax
 
 from fem import green
-from fem.grid import Each, Field, Grid
+from fem.grid import Field, Grid, OverPoints
 from fem.krylov import Residual, System, conjugate_gradients
 
 _UNIT = np.eye(3, dtype=int)
@@ -34,7 +34,7 @@ class Links(NamedTuple):
 def links(grid: Grid, conductivity: Array, metric: Array | None) -> Links:
     """The links between voxels of some conductivity and `Kinematics.metric`, both voxel fields."""
 
-    def connect(each: Each, corners: tuple, local: None, shared: None) -> tuple:
+    def connect(each: OverPoints, corners: tuple, local: None, shared: None) -> tuple:
         k, M = corners
         M = jnp.broadcast_to(jnp.asarray(_UNIT, k.dtype), (2, 2, 2, 3, 3)) if M is None else M
         M = M * jnp.asarray(1 / np.outer(grid.edges, grid.edges), k.dtype)
@@ -100,7 +100,7 @@ def _conducted_jvp(primals: tuple, tangents: tuple) -> tuple[Array, Array]:
 def _transient(grid: Grid, links: Links, c: Array) -> System:
     """T ↦ c·T + K·T, on nodal fields."""
 
-    def exchange(each: Each, T: Array, conductance: Array, shared: None) -> tuple:
+    def exchange(each: OverPoints, T: Array, conductance: Array, shared: None) -> tuple:
         outflow = jnp.zeros_like(T)
         for g, (a, b) in zip(conductance, _ENDS, strict=False):
             signs = np.zeros((2, 2, 2))
@@ -140,7 +140,7 @@ def effective(grid: Grid, conductivity: Array, tolerance: Array) -> Array:
     return (found + found.T) / 2
 
 
-def _flux(each: Each, gradient: Array, conductivity: Array, shared: None) -> tuple:
+def _flux(each: OverPoints, gradient: Array, conductivity: Array, shared: None) -> tuple:
     return conductivity * gradient, None, None
 
 

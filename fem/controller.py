@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fem import step_error
-from fem.branching import either, namespace
+from fem.control_flow import either, namespace
 from fem.load import Increment, Outlook, StepControl
 from fem.step_error import STRESS, TINY, WORK, Scales
 
@@ -54,7 +54,7 @@ class History(NamedTuple):
         return cls(none, none, zero, none, none, zero + 1, zero + np.inf, zero + 1)
 
 
-class Check(NamedTuple):
+class Doubling(NamedTuple):
     """The last check by doubling, and how far the path has gone since."""
 
     error: Any  # (reading,): of the whole step
@@ -65,21 +65,21 @@ class Check(NamedTuple):
     length_since: Any
 
     @classmethod
-    def none(cls, history: History) -> "Check":
+    def none(cls, history: History) -> "Doubling":
         zero = 0 * history.branch_work
         return cls(
             0 * history.level, 0 * history.level, 0 * history.level + 1, zero + 1, zero, zero
         )
 
 
-class Step(NamedTuple):
+class TriedStep(NamedTuple):
     """A step that is being tried, with what is known at its start."""
 
     control: StepControl
     outlook: Outlook
     increment: Increment
     history: History
-    check: Check
+    check: Doubling
     least_stress: Any  # below which a stress is round-off
     stiffness: Any  # about the cell's least elastic modulus
 
@@ -126,10 +126,10 @@ class Verdict(NamedTuple):
     accepted: Any
     factor: Any  # on the length of the next step
     history: History | None
-    check: Check | None
+    check: Doubling | None
 
 
-def trust(step: Step, whole: Any) -> Verdict:
+def trust(step: TriedStep, whole: Any) -> Verdict:
     """Whether a step with this change of the readings can go without a check."""
     xp, history, check, size = namespace(whole), step.history, step.check, step.increment.size
     bend = abs(whole - history.change * size / history.size) * size / (size + history.size)
@@ -153,7 +153,7 @@ def trust(step: Step, whole: Any) -> Verdict:
     )
 
 
-def judge(step: Step, whole: Any, first: Any, second: Any) -> Verdict:
+def judge(step: TriedStep, whole: Any, first: Any, second: Any) -> Verdict:
     """Whether a doubled step is accurate enough, given the readings' changes in its three parts.
 
     The history is that of the extrapolated result.
@@ -181,7 +181,7 @@ def judge(step: Step, whole: Any, first: Any, second: Any) -> Verdict:
     error, bend = 2 * xp.maximum(seen, unseen), 2 * abs(first - second)
     noise = control.noise * scales.peak / 10
     ratio = xp.clip((error + noise) / (bend + noise), _LEAST_ERROR_PER_BEND, _MOST_ERROR_PER_BEND)
-    check = Check(2 * seen, bend, ratio, size, 0 * size, 0 * size)
+    check = Doubling(2 * seen, bend, ratio, size, 0 * size, 0 * size)
     return Verdict(excess <= 1, factor, step.after(change, second, 0.5), check)
 
 

@@ -46,8 +46,8 @@ class Reference(NamedTuple):
 
 class Equations(NamedTuple):
     grid: Grid
-    start: voxel.Start
-    setting: voxel.Setting
+    start: voxel.VoxelStart
+    setting: voxel.Conditions
     control: Control
     free: Array  # (6, 6): the projection on the free mean strains
     directions: Array  # (6, 3, 3): the derivative of the mean gradient by the mean unknown
@@ -57,7 +57,7 @@ class Equations(NamedTuple):
         forces = (engine or self.grid).forces
         return self._summed(x, *forces(voxel.evaluate, self._field(x), self.start, self.setting))
 
-    def conclude(self, x: Vector) -> tuple[voxel.End, tuple[Array, Array]]:
+    def conclude(self, x: Vector) -> tuple[voxel.VoxelEnd, tuple[Array, Array]]:
         """The voxels at the end of the increment; its plastic work by phase, and its work in
         hourglass control, both per voxel volume."""
         return self.grid.forces(voxel.conclude, self._field(x), self.start, self.setting)[2:]

@@ -19,9 +19,8 @@ import numpy as np
 from jax import Array, lax
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
-from fem.kernels import calling
-from fem.kernels.kinds import LANES, Unsupported
-from fem.kernels.sweep import Counts
+from fem import kernels
+from fem.kernels import LANES, Counts, Unsupported
 from fem.tensors import product
 
 POINTS = 8
@@ -29,10 +28,10 @@ _NEAR = 0.5 - 0.5 / math.sqrt(3)
 GAUSS_POINTS = np.array(list(itertools.product((_NEAR, 1 - _NEAR), repeat=3)))
 
 # each(function, *trees) maps a function over the first axis: a voxel's Gauss points.
-Each = Callable[..., Any]
+OverPoints = Callable[..., Any]
 # (each, corners' values (2, 2, 2, ...), the voxel's own, shared ones)
 # → (what it adds to its corners, its own results, what it adds to sums). All are pytrees.
-VoxelFunction = Callable[[Each, Any, Any, Any], tuple[Any, Any, Any]]
+VoxelFunction = Callable[[OverPoints, Any, Any, Any], tuple[Any, Any, Any]]
 
 
 class Field(NamedTuple):
@@ -50,8 +49,9 @@ class Grid:
 
     shape: tuple[int, ...]
     edges: tuple[float, ...] = (1.0, 1.0, 1.0)
-    fused: bool = False  # whether `voxelwise` compiles kernels: on a CPU, without derivatives
+    fused: bool = False  # whether `voxelwise` compiles kernels, which it can on a CPU
     mesh: Mesh | None = None  # devices that each hold a slab of the fields, along x
+    differentiable: bool = False  # whether those kernels have derivatives
 
     @classmethod
     def of(cls, shape: tuple[int, ...], voxel_size: tuple[float, ...], fused: bool) -> "Grid":
@@ -143,7 +143,7 @@ class Grid:
         places = np.moveaxis(np.indices((2, 2, 2)), 0, -1) * self.edges
 
         # The corners are fewer than the points' components, so the means go in and out there.
-        def element(each: Each, corners: Array, own: tuple, shared: tuple) -> tuple:
+        def element(each: OverPoints, corners: Array, own: tuple, shared: tuple) -> tuple:
             (solid, local), (mean, shared) = own, shared
             corners = jnp.where(solid, corners + product(places, jnp.moveaxis(mean, -1, 0)), 0)
             stress, results, sums = function(each, self.gradient(corners), local, shared)
@@ -162,6 +162,10 @@ class Grid:
 
         The lanes that fill up the last block must add nothing to the sums.
         """
+        if self.fused and self.differentiable:
+            plain = dataclasses.replace(self, differentiable=False)
+            of_voxel = functools.partial(function, each_in_turn)
+            return kernels.with_derivatives(plain, of_voxel, nodal, local, shared)
         if self.fused:
             with contextlib.suppress(Unsupported):
                 return self._fused(function, nodal, local, shared)
@@ -189,12 +193,12 @@ class Grid:
         )
         arrays = jax.tree.leaves((nodal, local, shared))
         counts = [Counts(*map(_count, trees)) for trees in ((nodal, local), results[:2])]
-        found = calling.call(closed, self.shape, arrays, *counts)
+        found = kernels.call(closed, self.shape, arrays, *counts)
         return jax.tree.unflatten(jax.tree.structure(results), found)
 
 
 def each_in_turn(at_point: Callable, *trees: Any) -> Any:
-    """The `Each` of a kernel: a loop, whose body is compiled once."""
+    """The `OverPoints` of a kernel: a loop, whose body is compiled once."""
     if len(jax.tree.leaves(trees)[0]) == 1:
         return jax.tree.map(lambda a: a[None], at_point(*jax.tree.map(lambda a: a[0], trees)))
     return lax.map(lambda own: at_point(*own), trees)

@@ -7,9 +7,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from fem import kernels
 from fem.grid import LANES, Grid
-from fem.kernels import calling
-from fem.kernels.kinds import Unsupported
+from fem.kernels import Unsupported
 from fem.tensors import product
 
 # Up to this length a matrix product beats XLA's FFT, whatever the length's prime factors.
@@ -34,7 +34,7 @@ def hartley(grid: Grid, field: Array) -> Array:
 def _in_kernels(field: Array, passes: list[tuple[int, np.ndarray]]) -> Array:
     """Each pass transforms the first axis and moves it to the back."""
     for length, sign in passes:
-        field = calling.along_lines(_line, field.reshape(len(field), length, -1), sign)
+        field = kernels.along_lines(_line, field.reshape(len(field), length, -1), sign)
     return field
 
 

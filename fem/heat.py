@@ -18,7 +18,7 @@ from fem.laws.protocol import Response, State
 from fem.tensors import ROOT_3
 
 
-class Medium(NamedTuple):
+class ThermalPhase(NamedTuple):
     """One phase, or a stack of them. Energy per volume is in MPa, and lengths are the grid's."""
 
     capacity: Any  # ρ·c
@@ -39,7 +39,7 @@ class Medium(NamedTuple):
 
 
 class Thermal(NamedTuple):
-    media: Medium
+    media: ThermalPhase
     loss_rate: Any  # 1/τ
 
     def cooled(self, rise: Array, gain: Array, time: Array) -> Array:
@@ -53,7 +53,7 @@ class Thermal(NamedTuple):
         return (after - before * jnp.exp(-decay)) / mean_decay(decay)
 
 
-class Heat(NamedTuple):
+class Temperatures(NamedTuple):
     """Voxel fields, and the factor on the heat made."""
 
     rise: Array  # T − T₀

@@ -4,6 +4,7 @@ Where the residual R(x, θ) vanishes, K·δx = −∂R/∂θ·δθ. Here K = ∂
 need not be symmetric. The solver's own tangent, which is, only preconditions it.
 """
 
+import dataclasses
 import functools
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -13,12 +14,11 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from fem import step
-from fem.differentiable import DifferentiableGrid
 from fem.equilibrium import Equations
 from fem.krylov import Residual, System, conjugate_gradients, plus, times
 from fem.load import Increment
 from fem.problem import Parameters, Point, Vector
-from fem.step import Outcome, Record
+from fem.step import Equilibrium, Record
 from fem.tensors import identity, positive_inverse, product
 
 # The residual of a linear solve falls by this multiple of the solver's tolerance, within a range.
@@ -34,7 +34,7 @@ def settle(
     parameters: Parameters,
     point: Point,
     increment: Increment,
-    outcome: Outcome,
+    outcome: Equilibrium,
     rate: Vector | None = None,
 ) -> tuple[Point, Record, Vector]:
     """`step.conclude`, with the derivatives of the outcome's solution, and that solution.
@@ -42,7 +42,8 @@ def settle(
     Given the last solution per size of its increment, with its tangent, this one's tangent is only
     estimated. That is several times cheaper, and for forward mode alone.
     """
-    parameters = parameters._replace(grid=DifferentiableGrid.like(parameters.grid))
+    grid = dataclasses.replace(parameters.grid, differentiable=parameters.grid.fused)
+    parameters = parameters._replace(grid=grid)
     equations = step.pose(parameters, point, increment)[0]
     x = outcome.x._replace(mean=outcome.x.mean + _change(equations.control.prescribed))
     if rate is not None:
@@ -53,7 +54,9 @@ def settle(
     reduction = jnp.clip(_REDUCTION * parameters.tolerance, *_RANGE)
     fixed = lax.stop_gradient((equations, x, F, reduction))
     δx, δstress = _correction(_solve if rate is None else _estimate, fixed, residual)
-    outcome = Outcome(plus(x, 1, δx), outcome.stress + _change(stress) + δstress, outcome.progress)
+    outcome = Equilibrium(
+        plus(x, 1, δx), outcome.stress + _change(stress) + δstress, outcome.progress
+    )
     end, record = step.conclude(parameters, point, increment, outcome)
     return end, record, outcome.x
 

@@ -14,8 +14,8 @@ import numpy as np
 from jax import Array
 from jax.tree_util import PyTreeDef
 
-from fem.grid import Each, Grid
-from fem.kernels import fallback
+from fem import kernels
+from fem.grid import Grid, OverPoints
 from fem.laws.mixture import form_of
 from fem.laws.protocol import Law, Response, State, Tangent, linearised
 
@@ -58,7 +58,7 @@ def runs_in_kernels(law: Law | None, time_s: float, temperature_k: float, precis
         with jax.core.eval_context():  # The solve may be under way to being traced.
             difference = next(_differences(law, time_s, temperature_k, precision), None)
         if difference:
-            fallback.say(f"they give the law {type(law).__name__} other values", difference)
+            kernels.say(f"they give the law {type(law).__name__} other values", difference)
         _verdicts[form] = difference is None
     return _verdicts[form]
 
@@ -146,11 +146,13 @@ def _respond(law: Law, step: _Step, precision: str, fused: bool) -> Response:
 def _respond_on(grid: Grid, law: Law, step: _Step) -> Response:
     """As in a solve, the update and the tangent are two kernels, and either may be plain JAX."""
 
-    def update(each: Each, corners: None, own: _Step, law: Law) -> tuple[None, Response, None]:
+    def update(
+        each: OverPoints, corners: None, own: _Step, law: Law
+    ) -> tuple[None, Response, None]:
         response = linearised(law, own.state, own.strain, own.time, own.temperature)
         return None, jax.tree.map(jnp.asarray, response), None
 
-    def act(each: Each, corners: None, own: tuple[Tangent, Array], _: None) -> tuple:
+    def act(each: OverPoints, corners: None, own: tuple[Tangent, Array], _: None) -> tuple:
         return None, own[0](own[1]), None
 
     response = grid.voxelwise(update, None, step, law)[1]

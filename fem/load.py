@@ -103,7 +103,7 @@ class Taken(NamedTuple):
     checked: bool  # whether it was doubled and extrapolated
 
 
-class Load(NamedTuple):
+class LoadPath(NamedTuple):
     """A load path. Without `control` its increments are the steps, unless one must be cut back."""
 
     increments: Increment
@@ -113,7 +113,9 @@ class Load(NamedTuple):
     checked: Any = None  # without control: whether an increment is doubled and extrapolated
 
     @classmethod
-    def of(cls, legs: Sequence[Leg], longest_step: float = math.inf, graded: bool = True) -> "Load":
+    def of(
+        cls, legs: Sequence[Leg], longest_step: float = math.inf, graded: bool = True
+    ) -> "LoadPath":
         """Increments whose prescribed strains change by more than `longest_step` are divided.
 
         If `graded`, the first after a turn also starts with shorter ones.
@@ -150,7 +152,7 @@ class Load(NamedTuple):
 
     def controlled(
         self, tolerance: float, noise: float, viscous: bool, timed: bool, loss_rate: float
-    ) -> "Load":
+    ) -> "LoadPath":
         """The load under step control. The arguments are those of `StepControl`."""
         driven, turns = self.increments.driven, ~self.increments.continues
         freed = driven[:-1] - driven[:-1] @ driven[1:]
@@ -159,13 +161,13 @@ class Load(NamedTuple):
         control = StepControl(tolerance, noise, *flags, loss_rate, stressed, int(turns.sum()))
         return self._replace(control=control)
 
-    def replaying(self, steps: Sequence["Taken"]) -> "Load":
+    def replaying(self, steps: Sequence["Taken"]) -> "LoadPath":
         """The load whose increments are the steps that a solve of this one took. Without choices,
         its results are smooth functions of the parameters."""
         index, done, share, checked = map(np.array, zip(*steps, strict=True))
         increments, outlooks = self.at(index)
         ends = np.append(np.diff(index) > 0, True) & self.reported[index]
-        return Load(increments.piece(done, share), ends, outlooks, None, checked)
+        return LoadPath(increments.piece(done, share), ends, outlooks, None, checked)
 
     def at(self, index: Any) -> tuple[Increment, Outlook]:
         increment = Increment._make(rows[index] for rows in self.increments)

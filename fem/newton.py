@@ -35,25 +35,29 @@ class Search(NamedTuple):
         return self.progress.status == Status.RUNNING.value
 
 
-class Medium(NamedTuple):
+class Preconditioner(NamedTuple):
     reference: Reference
     precondition: Callable[[Vector], Vector]
 
 
-def equilibrate(equations: Equations, goal: Goal, guess: Vector, F: Array) -> tuple[Search, Medium]:
+def equilibrate(
+    equations: Equations, goal: Goal, guess: Vector, F: Array
+) -> tuple[Search, Preconditioner]:
     """Solve from a guess, near the mean deformation gradient F."""
 
     @jax.jit
-    def prepare(evaluation: Evaluation) -> Medium:
+    def prepare(evaluation: Evaluation) -> Preconditioner:
         reference = equations.reference(evaluation.linearisation, F)
-        return Medium(reference, equations.preconditioner(reference))
+        return Preconditioner(reference, equations.preconditioner(reference))
 
-    def iterate(carry: tuple[Search, Medium]) -> tuple[Search, Medium]:
-        search, medium = carry
+    def iterate(carry: tuple[Search, Preconditioner]) -> tuple[Search, Preconditioner]:
+        search, preconditioner = carry
         evaluation = equations.evaluate(search.x)
         # The guess's tangent gives the reference medium.
-        medium = lax.cond(search.progress.evaluations == 0, prepare, lambda _: medium, evaluation)
-        return _advance(equations, goal, medium, search, evaluation), medium
+        preconditioner = lax.cond(
+            search.progress.evaluations == 0, prepare, lambda _: preconditioner, evaluation
+        )
+        return _advance(equations, goal, preconditioner, search, evaluation), preconditioner
 
     zero = jnp.zeros((), F.dtype)
     line, unknown = Line(times(0, guess), zero, zero), Iterate(0 * F, 0 * guess.mean, zero, zero)
@@ -65,7 +69,7 @@ def equilibrate(equations: Equations, goal: Goal, guess: Vector, F: Array) -> tu
 
 
 def confirm(
-    engine: Engine, equations: Equations, goal: Goal, search: Search, medium: Medium
+    engine: Engine, equations: Equations, goal: Goal, search: Search, preconditioner: Preconditioner
 ) -> Search:
     """Judge a solution again on another engine's residual, and go on with that if it falls short.
 
@@ -74,26 +78,36 @@ def confirm(
     going = int(search.progress.status) == Status.CONVERGED
     while going:
         evaluation = equations.evaluate(search.x, engine)
-        search, going = _advance_alone(equations, goal, medium, search, evaluation)
+        search, going = _advance_alone(equations, goal, preconditioner, search, evaluation)
     return search
 
 
 @jax.jit
 def _advance_alone(
-    equations: Equations, goal: Goal, medium: Medium, search: Search, evaluation: Evaluation
+    equations: Equations,
+    goal: Goal,
+    preconditioner: Preconditioner,
+    search: Search,
+    evaluation: Evaluation,
 ) -> tuple[Search, Array]:
-    search = _advance(equations, goal, medium, search, evaluation)
+    search = _advance(equations, goal, preconditioner, search, evaluation)
     return search, search.running
 
 
 def _advance(
-    equations: Equations, goal: Goal, medium: Medium, search: Search, evaluation: Evaluation
+    equations: Equations,
+    goal: Goal,
+    preconditioner: Preconditioner,
+    search: Search,
+    evaluation: Evaluation,
 ) -> Search:
     """Judge the point just evaluated: stop there, step back along the line, or go on from it."""
-    system = equations.system(evaluation.linearisation, medium.precondition)
+    system = equations.system(evaluation.linearisation, preconditioner.precondition)
     residual = Residual.of(system, evaluation.residual)
     # In energy a surplus of pressure weighs little, but it is an error in the mean stress.
-    size = jnp.sqrt(residual.energy * medium.reference.shear + jnp.sum(evaluation.residual.mean**2))
+    size = jnp.sqrt(
+        residual.energy * preconditioner.reference.shear + jnp.sum(evaluation.residual.mean**2)
+    )
     stress = _hill_mandel(equations, search.x, evaluation, _LARGEST_CORRECTION * size)
     now = Iterate(stress, search.x.mean, evaluation.work, size)
     progress, excess = convergence.judge(goal, search.progress, search.last, now)

@@ -8,13 +8,13 @@ from typing import Any
 import jax
 import numpy as np
 
-from fem import step, stepping
+from fem import attempts, step
+from fem.attempts import Stepper, Walker
 from fem.convergence import Status
 from fem.engines import Engine
-from fem.load import Increment, Load, Taken
+from fem.load import Increment, LoadPath, Taken
 from fem.problem import Parameters, Point, cast, unloaded
 from fem.step import Record
-from fem.stepping import Stepper, Walker
 
 _ROUND_OFF_RESIDUAL = 1e-3
 Advance = Callable[[Parameters, Point, Increment], tuple[Point, Record]]
@@ -49,20 +49,20 @@ class Walk:
     def precision(self) -> contextlib.AbstractContextManager:
         return jax.enable_x64(self.dtype == np.float64)
 
-    def follow(self, load: Load) -> Iterator[Record]:
+    def follow(self, load: LoadPath) -> Iterator[Record]:
         """The record of each reported increment, with the work and the counts of the path so far.
 
         The walk ends early, with a `status` that says why, if an increment has no solution.
         """
         return (self.record for reported in self.steps(load) if reported)
 
-    def steps(self, load: Load) -> Iterator[bool]:
+    def steps(self, load: LoadPath) -> Iterator[bool]:
         """Move on step by step, and tell after each whether it ends a reported increment."""
-        walker = stepping.begin(load, self.point, self.record, float)
-        while stepping.is_under_way(load, walker):
+        walker = attempts.begin(load, self.point, self.record, float)
+        while attempts.is_under_way(load, walker):
             index, done = int(walker.position.increment), float(walker.position.done)
             with self.precision():
-                tried = stepping.attempt(self.stepper, load, walker)
+                tried = attempts.attempt(self.stepper, load, walker)
             self.attempts += 1
             if self._needs_digits(tried):
                 self._widen()

@@ -9,7 +9,7 @@ import numpy as np
 from jax import Array
 
 from fem.grid import POINTS, Grid
-from fem.heat import Heat, Thermal
+from fem.heat import Temperatures, Thermal
 from fem.kinematics import Kinematics, Mean
 from fem.laws.mixture import Mixture
 from fem.laws.protocol import Law, State
@@ -84,7 +84,7 @@ class Point(NamedTuple):
     state: State  # voxel fields (block, Gauss point, ..., lane), as is the geometry
     geometry: Any
     work: Array  # a voxel field: plastic work per volume
-    heat: Heat | None
+    heat: Temperatures | None
     displacement: Array  # its periodic part
     mean: Mean
     trend: Trend
@@ -108,7 +108,7 @@ def unloaded(parameters: Parameters, frames: Array | None = None) -> Point:
     fields = zeros(*parameters.phase.shape), state, geometry
     nodal, (field, state, geometry) = grid.spread(zeros(3, *grid.shape), fields)
     rest = Vector(nodal, zeros(6))
-    heat = parameters.thermal and Heat(field, field, field, field, 1 + zeros())
+    heat = parameters.thermal and Temperatures(field, field, field, field, 1 + zeros())
     mean, trend = Mean(zeros(6), zeros(6), zeros(3, 3)), Trend(rest, rest, zeros(), 1 + zeros())
     return Point(state, geometry, field, heat, rest.nodal, mean, trend, Peaks(*zeros(3)))
 

@@ -11,7 +11,7 @@ from fem import heat, newton, voxel
 from fem.convergence import Goal, Progress, Status
 from fem.engines import Engine
 from fem.equilibrium import Equations, free_compliance
-from fem.kernels.calling import after_huge_pages
+from fem.kernels import after_huge_pages
 from fem.kinematics import Control, Mean
 from fem.kinematics.protocol import ramp
 from fem.krylov import plus, times
@@ -61,7 +61,7 @@ class Record(NamedTuple):
         return cls._make([mean, work, heat, heat, heat, zero, zero, zero, progress])
 
 
-class Outcome(NamedTuple):
+class Equilibrium(NamedTuple):
     x: Vector
     stress: Array  # (3, 3): the mean first Piola stress
     progress: Progress
@@ -78,19 +78,19 @@ def step(
         return conclude(parameters, point, increment, solve(parameters, point, increment))
     search = newton.confirm(engine, *_search_apart(parameters, point, increment))
     return conclude(
-        parameters, point, increment, Outcome(search.x, search.now.stress, search.progress)
+        parameters, point, increment, Equilibrium(search.x, search.now.stress, search.progress)
     )
 
 
 @jax.jit
-def solve(parameters: Parameters, point: Point, increment: Increment) -> Outcome:
+def solve(parameters: Parameters, point: Point, increment: Increment) -> Equilibrium:
     search = _search(parameters, point, increment)[2]
-    return Outcome(search.x, search.now.stress, search.progress)
+    return Equilibrium(search.x, search.now.stress, search.progress)
 
 
 @jax.jit
 def conclude(
-    parameters: Parameters, point: Point, increment: Increment, outcome: Outcome
+    parameters: Parameters, point: Point, increment: Increment, outcome: Equilibrium
 ) -> tuple[Point, Record]:
     (equations, goal, _), x = pose(parameters, point, increment), outcome.x
     increment = _following(point, increment)
@@ -124,10 +124,10 @@ def pose(
         ahead = jnp.where(increment.continues, increment.size / point.trend.size, 0)
         rise = parameters.thermal.cooled(point.heat.rise, ahead * point.heat.change, increment.time)
         warming = rise, rise - point.heat.seen
-    start = voxel.Start(parameters.phase, point.state, point.geometry, warming)
+    start = voxel.VoxelStart(parameters.phase, point.state, point.geometry, warming)
     media = parameters.thermal and parameters.thermal.media
     conditions = parameters.temperature, increment.time
-    setting = voxel.Setting(parameters.kinematics, parameters.laws, media, *conditions)
+    setting = voxel.Conditions(parameters.kinematics, parameters.laws, media, *conditions)
     directions = jnp.moveaxis(jax.jacfwd(control.step)(guess.mean), -1, 0)
     linear = jax.lax.stop_gradient((directions, control.geometric(guess.mean, directions)))
     equations = Equations(parameters.grid, start, setting, control, increment.free, *linear)
@@ -212,8 +212,12 @@ def _trend(last: Trend, increment: Increment, x: Vector) -> Trend:
 
 
 def _warm(
-    parameters: Parameters, point: Point, increment: Increment, start: voxel.Start, end: voxel.End
-) -> tuple[heat.Heat | None, tuple[Array | None, Array | None, Array | None]]:
+    parameters: Parameters,
+    point: Point,
+    increment: Increment,
+    start: voxel.VoxelStart,
+    end: voxel.VoxelEnd,
+) -> tuple[heat.Temperatures | None, tuple[Array | None, Array | None, Array | None]]:
     """The temperatures after an increment, and the sums that its record takes."""
     old, thermal = point.heat, parameters.thermal
     if not (old and thermal and start.warming and end.sources):
@@ -228,7 +232,7 @@ def _warm(
         parameters.grid, thermal, parameters.phase, old.rise, source, seen, *conditions
     )
     change = thermal.gain(old.rise, rise, increment.time)
-    new = heat.Heat(rise, seen, change, old.made + plastic, growth)
+    new = heat.Temperatures(rise, seen, change, old.made + plastic, growth)
     warmth = jnp.sum(capacity * rise)
     hot_spot = warmth if thermal.media.conductivity is None else heat.hot_spot(rise, capacity)
     return new, (growth * new.made.sum(), warmth, hot_spot)

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fem.branching import namespace
+from fem.control_flow import namespace
 from fem.load import Increment, Outlook, StepControl
 
 STRAIN, STRESS, HEAT, WORK = slice(0, 6), slice(6, 12), slice(12, 14), slice(14, None)

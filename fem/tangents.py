@@ -11,10 +11,10 @@ from jax import Array
 
 from fem import implicit, step
 from fem.krylov import times
-from fem.load import Increment, Load
+from fem.load import Increment, LoadPath
 from fem.path import Walk
 from fem.problem import Parameters, Point, Trend, cast, unloaded
-from fem.step import Outcome, Record
+from fem.step import Equilibrium, Record
 
 
 def moving(tree: Any) -> Any:
@@ -47,7 +47,7 @@ class TangentWalk(Walk):
         return self.parameters[0], self.point[0], self.stepper.value(self.record)  # type: ignore[return-value]
 
     @staticmethod
-    def load(load: Load, growth_changes: np.ndarray) -> Load:
+    def load(load: LoadPath, growth_changes: np.ndarray) -> LoadPath:
         """The load to `follow`, given the derivatives (parameter, increment) of its growth."""
         growth = np.vstack([load.increments.growth, growth_changes]).T
         return load._replace(increments=load.increments._replace(growth=growth))
@@ -73,7 +73,7 @@ def _unloaded(parameters: Parameters, changes: Any, frames: Array | None) -> Any
 
 @functools.partial(jax.jit, static_argnums=0)
 def _settle(
-    rough: bool, parameters: tuple, point: tuple, increment: Increment, outcome: Outcome
+    rough: bool, parameters: tuple, point: tuple, increment: Increment, outcome: Equilibrium
 ) -> tuple[tuple, Record]:
     def settle(parameters: Parameters, point: Point, growth: Array) -> tuple[Point, Record]:
         own, rate = increment._replace(growth=growth), point.trend.rate if rough else None

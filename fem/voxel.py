@@ -7,15 +7,15 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from fem.grid import Each
-from fem.heat import Medium
+from fem.grid import OverPoints
+from fem.heat import ThermalPhase
 from fem.kinematics import Kinematics, Material
 from fem.laws.mixture import Mixture, pick
 from fem.laws.protocol import Response, State
 from fem.tensors import ROOT_3
 
 
-class Start(NamedTuple):
+class VoxelStart(NamedTuple):
     """A voxel at the start of an increment."""
 
     phase: Array
@@ -24,17 +24,17 @@ class Start(NamedTuple):
     warming: tuple[Array, Array] | None  # its rise at the end, and since the mechanics last saw it
 
 
-class Setting(NamedTuple):
+class Conditions(NamedTuple):
     """What all voxels share in an increment."""
 
     kinematics: Kinematics
     laws: Mixture
-    media: Medium | None
+    media: ThermalPhase | None
     temperature: Array
     time: Array
 
 
-class End(NamedTuple):
+class VoxelEnd(NamedTuple):
     """A voxel at the end of an increment. Energies are per volume, and of that increment."""
 
     state: State
@@ -44,14 +44,14 @@ class End(NamedTuple):
     metric: Array | None
 
 
-def evaluate(each: Each, gradient: Array, start: Start, setting: Setting) -> tuple:
+def evaluate(each: OverPoints, gradient: Array, start: VoxelStart, setting: Conditions) -> tuple:
     """The stresses, their linearisation, and to be summed about the plastic work."""
     stress, response, _, linearisation = _respond(each, gradient, start, setting)
     return stress, linearisation, jnp.sum(response.state.stress * response.flow, 1).mean()
 
 
-def conclude(each: Each, gradient: Array, start: Start, setting: Setting) -> tuple:
-    """The voxel's `End`; and, to be summed, the plastic work by phase and the hourglass work."""
+def conclude(each: OverPoints, gradient: Array, start: VoxelStart, setting: Conditions) -> tuple:
+    """The voxel's `VoxelEnd`; and, to be summed, the plastic work by phase and the hourglass work."""
     _, response, geometry, _ = _respond(each, gradient, start, setting)
     work, sources, metric = response.work.mean(), None, None
     if setting.media:
@@ -61,15 +61,17 @@ def conclude(each: Each, gradient: Array, start: Start, setting: Setting) -> tup
         metric = None if medium.conductivity is None else setting.kinematics.metric(geometry)
     by_phase = jnp.where(start.phase == np.arange(len(setting.laws.group), dtype=np.int32), work, 0)
     lost = setting.kinematics.hourglass_work(start.geometry, geometry, gradient)
-    return None, End(response.state, geometry, work, sources, metric), (by_phase, lost)
+    return None, VoxelEnd(response.state, geometry, work, sources, metric), (by_phase, lost)
 
 
-def act(each: Each, change: Array, linearisation: Any, kinematics: Kinematics) -> tuple:
+def act(each: OverPoints, change: Array, linearisation: Any, kinematics: Kinematics) -> tuple:
     """The change of the stresses for one of the gradients."""
     return kinematics.act(each, linearisation, change), None, None
 
 
-def moduli(each: Each, corners: None, own: tuple[Array, Any], kinematics: Kinematics) -> tuple:
+def moduli(
+    each: OverPoints, corners: None, own: tuple[Array, Any], kinematics: Kinematics
+) -> tuple:
     """To be summed, the tangent (9, 9) at one Gauss point."""
     phase, first = own[0], jax.tree.map(lambda a: a[:1], own[1])
     dtype = jnp.result_type(jnp.float32, *jax.tree.leaves(first))
@@ -78,7 +80,7 @@ def moduli(each: Each, corners: None, own: tuple[Array, Any], kinematics: Kinema
     return None, None, jnp.where(phase >= 0, jnp.where(np.tri(9, dtype=bool), found, found.T), 0)
 
 
-def _respond(each: Each, gradient: Array, start: Start, setting: Setting) -> tuple:
+def _respond(each: OverPoints, gradient: Array, start: VoxelStart, setting: Conditions) -> tuple:
     temperature, expansion = _temperature(start, setting), jnp.zeros(6, gradient.dtype)
     if setting.media and start.warming:
         dilatation = ROOT_3 * pick(setting.media.expansion, start.phase) * start.warming[1]
@@ -97,5 +99,5 @@ def _respond(each: Each, gradient: Array, start: Start, setting: Setting) -> tup
     )
 
 
-def _temperature(start: Start, setting: Setting) -> Array:
+def _temperature(start: VoxelStart, setting: Conditions) -> Array:
     return setting.temperature + (start.warming[0] if start.warming else 0)

@@ -12,7 +12,7 @@ from dolfinx import fem, mesh
 from jax import Array
 from mpi4py import MPI
 
-from fem.grid import GAUSS_POINTS, LANES, POINTS, Each, Field, Grid, VoxelFunction
+from fem.grid import GAUSS_POINTS, LANES, POINTS, Field, Grid, OverPoints, VoxelFunction
 
 # Free to reorder sums, the C compiler vectorises the kernels, which makes them 3 times faster.
 _C_FLAGS = [
@@ -73,7 +73,7 @@ def _stresses(
 ) -> tuple:
     """`Grid.forces`, with the stresses of some voxels in place of their divergence."""
 
-    def keep(each: Each, gradient: Array, local: Any, shared: Any) -> tuple:
+    def keep(each: OverPoints, gradient: Array, local: Any, shared: Any) -> tuple:
         stress, results, sums = function(each, gradient, local, shared)
         return None, (stress, results), (stress.mean(0), sums)
 

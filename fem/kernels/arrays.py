@@ -9,7 +9,7 @@ import numpy as np
 from jax.core import Atom, ShapedArray
 from jax.typing import ArrayLike
 
-from fem.kernels.kinds import Kind, Unsupported, kind_of
+from fem.kernels.kinds import NumberType, Unsupported, kind_of
 from fem.kernels.lanes import Stored, Value
 
 Arrays = Sequence[np.ndarray]
@@ -36,7 +36,7 @@ def type_of(atom: Atom) -> ShapedArray:
     return atom.aval
 
 
-def kinds_of(variables: Sequence[Atom]) -> list[Kind]:
+def kinds_of(variables: Sequence[Atom]) -> list[NumberType]:
     return [kind_of(type_of(variable).dtype) for variable in variables]
 
 

@@ -9,14 +9,14 @@ from jax import lax
 
 from fem.kernels import functions
 from fem.kernels.functions import maximum, minimum
-from fem.kernels.kinds import BFLOAT16, BOOL, FLOAT32, INT32, Kind, Unsupported, bits_of
+from fem.kernels.kinds import BFLOAT16, BOOL, FLOAT32, INT32, NumberType, Unsupported, bits_of
 from fem.kernels.lanes import Code, Value, is_known
 
 # It takes the code, the operands' kind, and one value of each operand.
 Operation = Callable[..., Value]
 
 
-def convert(code: Code, source: Kind, target: Kind, x: Value) -> Value:
+def convert(code: Code, source: NumberType, target: NumberType, x: Value) -> Value:
     if source is target:
         return x
     if target is BOOL and source is not BFLOAT16:
@@ -40,7 +40,7 @@ def convert(code: Code, source: Kind, target: Kind, x: Value) -> Value:
     return code.cast(instruction, x, source, target)
 
 
-def _truncate(code: Code, source: Kind, target: Kind, x: Value) -> Value:
+def _truncate(code: Code, source: NumberType, target: NumberType, x: Value) -> Value:
     """The whole part of a real number, within the target's range. That of NaN is 0."""
     if is_known(x) and math.isfinite(x):
         return min(max(int(x), target.lowest), target.highest)
@@ -50,7 +50,7 @@ def _truncate(code: Code, source: Kind, target: Kind, x: Value) -> Value:
     return code.select(target, code.compare("ne", source, x, x), 0, whole)
 
 
-def _convert_bfloat16(code: Code, source: Kind, target: Kind, x: Value) -> Value:
+def _convert_bfloat16(code: Code, source: NumberType, target: NumberType, x: Value) -> Value:
     """It is the upper half of a float32. A tie is rounded away from zero, which is cheapest."""
     if source is BFLOAT16:
         raw = code.binary("shl", INT32, code.cast("zext", x, BFLOAT16, INT32), 16)
@@ -60,7 +60,7 @@ def _convert_bfloat16(code: Code, source: Kind, target: Kind, x: Value) -> Value
     return code.cast("trunc", rounded, INT32, BFLOAT16)
 
 
-def _divide(code: Code, kind: Kind, a: Value, b: Value) -> Value:
+def _divide(code: Code, kind: NumberType, a: Value, b: Value) -> Value:
     if kind.real:
         return code.div(kind, a, b)
     if is_known(a) and is_known(b) and b:
@@ -74,20 +74,22 @@ def _divide(code: Code, kind: Kind, a: Value, b: Value) -> Value:
     return code.select(kind, by_zero, kind.rounded(-1), quotient)
 
 
-def _remainder(code: Code, kind: Kind, a: Value, b: Value) -> Value:
+def _remainder(code: Code, kind: NumberType, a: Value, b: Value) -> Value:
     if kind.real:
         return code.library_call("fmod", kind, a, b)
     return code.sub(kind, a, code.mul(kind, _divide(code, kind, a, b), b))
 
 
-def _shift(instruction: str, code: Code, kind: Kind, x: Value, count: Value) -> Value:
+def _shift(instruction: str, code: Code, kind: NumberType, x: Value, count: Value) -> Value:
     """A count that is negative or too large shifts all bits out."""
     within = code.binary("icmp ult", kind, count, kind.bits)
     rest = code.binary("ashr", kind, x, kind.bits - 1) if instruction == "ashr" else 0
     return code.select(kind, within, code.binary(instruction, kind, x, count), rest)
 
 
-def _select(code: Code, chooser: Kind, kind: Kind, which: Value, *cases: Value) -> Value:
+def _select(
+    code: Code, chooser: NumberType, kind: NumberType, which: Value, *cases: Value
+) -> Value:
     if chooser is BOOL:
         return code.select(kind, which, cases[-1], cases[0])
     chosen = cases[0]
@@ -96,16 +98,16 @@ def _select(code: Code, chooser: Kind, kind: Kind, which: Value, *cases: Value) 
     return chosen
 
 
-def _sign(code: Code, kind: Kind, x: Value) -> Value:
+def _sign(code: Code, kind: NumberType, x: Value) -> Value:
     negative = code.select(kind, code.compare("lt", kind, x, 0), -1, x)
     return code.select(kind, code.compare("gt", kind, x, 0), 1, negative)
 
 
-def _absolute(code: Code, kind: Kind, x: Value) -> Value:
+def _absolute(code: Code, kind: NumberType, x: Value) -> Value:
     return code.call("fabs", kind, x) if kind.real else code.mul(kind, _sign(code, kind, x), x)
 
 
-def _compare_totally(relation: str, code: Code, kind: Kind, a: Value, b: Value) -> Value:
+def _compare_totally(relation: str, code: Code, kind: NumberType, a: Value, b: Value) -> Value:
     """IEEE 754's total order, in which NaN comes after infinity. `searchsorted` uses it."""
     if not kind.real:
         return code.compare(relation, kind, a, b)
@@ -175,7 +177,7 @@ NAMES = {
 _OF_TRUTH_VALUES = {"add": "or", "mul": "and"}
 
 
-def combining(code: Code, name: str, kind: Kind) -> Callable[..., Value]:
+def combining(code: Code, name: str, kind: NumberType) -> Callable[..., Value]:
     """A primitive without parameters, as a function of values of one kind."""
     name = _OF_TRUTH_VALUES.get(name, name) if kind is BOOL else name
     if kind is BFLOAT16 or name not in _OPERATIONS:
@@ -184,7 +186,11 @@ def combining(code: Code, name: str, kind: Kind) -> Callable[..., Value]:
 
 
 def operation(
-    code: Code, name: str, kinds: Sequence[Kind], result: Kind, params: Mapping[str, Any]
+    code: Code,
+    name: str,
+    kinds: Sequence[NumberType],
+    result: NumberType,
+    params: Mapping[str, Any],
 ) -> Callable[..., Value]:
     """An elementwise primitive, as a function of one value of each operand."""
     kind = kinds[0]

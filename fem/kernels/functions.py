@@ -7,7 +7,7 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from fem.kernels.kinds import BOOL, FLOAT32, FLOAT64, Kind, bits_of
+from fem.kernels.kinds import BOOL, FLOAT32, FLOAT64, NumberType, bits_of
 from fem.kernels.lanes import Code, Value, is_known
 
 
@@ -23,7 +23,7 @@ _FORMATS = {FLOAT32: _Format(23, 127, 7, 5), FLOAT64: _Format(52, 1023, 13, 11)}
 _LN2 = (0.693359375, -2.121944400546905827679e-4)
 
 
-def polynomial(code: Code, kind: Kind, x: Value, *coefficients: Value) -> Value:
+def polynomial(code: Code, kind: NumberType, x: Value, *coefficients: Value) -> Value:
     """c₀ + c₁·x + c₂·x² + …, by Horner's rule."""
     total = coefficients[-1]
     for coefficient in reversed(coefficients[:-1]):
@@ -31,7 +31,7 @@ def polynomial(code: Code, kind: Kind, x: Value, *coefficients: Value) -> Value:
     return total
 
 
-def extreme(relation: str, code: Code, kind: Kind, a: Value, b: Value) -> Value:
+def extreme(relation: str, code: Code, kind: NumberType, a: Value, b: Value) -> Value:
     """The larger (gt) or the smaller (lt) of two values, or NaN if either is."""
     # One instruction does this, and passes a NaN in the first place on. So known bounds go second.
     a, b = (b, a) if is_known(a) else (a, b)
@@ -39,15 +39,15 @@ def extreme(relation: str, code: Code, kind: Kind, a: Value, b: Value) -> Value:
     return code.select(kind, code.compare("ne", kind, b, b), b, chosen) if kind.real else chosen
 
 
-def maximum(code: Code, kind: Kind, a: Value, b: Value) -> Value:
+def maximum(code: Code, kind: NumberType, a: Value, b: Value) -> Value:
     return extreme("gt", code, kind, a, b)
 
 
-def minimum(code: Code, kind: Kind, a: Value, b: Value) -> Value:
+def minimum(code: Code, kind: NumberType, a: Value, b: Value) -> Value:
     return extreme("lt", code, kind, a, b)
 
 
-def exponential(code: Code, kind: Kind, x: Value, less: int = 0) -> Value:
+def exponential(code: Code, kind: NumberType, x: Value, less: int = 0) -> Value:
     """eˣ − less, as 2ⁿ·(eʳ − 1) + 2ⁿ − less for x = n·ln 2 + r."""
     (bits, bias, terms, _), integer = _FORMATS[kind], bits_of(kind)
     # Added to this, x/ln 2 is rounded to n, and 2ⁿ's exponent stands in the mantissa's last bits.
@@ -65,7 +65,7 @@ def exponential(code: Code, kind: Kind, x: Value, less: int = 0) -> Value:
     return code.add(kind, code.mul(kind, scale, series), code.sub(kind, scale, less))
 
 
-def logarithm(code: Code, kind: Kind, x: Value) -> Value:
+def logarithm(code: Code, kind: NumberType, x: Value) -> Value:
     """n·ln 2 + 2·atanh((m − 1)/(m + 1)) for x = 2ⁿ·m, with m between √½ and √2."""
     (bits, bias, _, terms), integer = _FORMATS[kind], bits_of(kind)
     raw = code.cast("bitcast", x, kind, integer)
@@ -82,7 +82,7 @@ def logarithm(code: Code, kind: Kind, x: Value) -> Value:
     return code.select(kind, code.compare("gt", kind, x, 0), value, edge)
 
 
-def log1p(code: Code, kind: Kind, x: Value) -> Value:
+def log1p(code: Code, kind: NumberType, x: Value) -> Value:
     """ln(1 + x), with a correction for the digits of x that the sum loses."""
     whole = code.add(kind, x, 1)
     lost = code.div(kind, code.sub(kind, x, code.sub(kind, whole, 1)), whole)
@@ -91,7 +91,7 @@ def log1p(code: Code, kind: Kind, x: Value) -> Value:
     return code.add(kind, logarithm(code, kind, whole), lost)
 
 
-def power(code: Code, kind: Kind, x: Value, y: Value) -> Value:
+def power(code: Code, kind: NumberType, x: Value, y: Value) -> Value:
     """xʸ. A negative x has a power only if y is whole."""
     if is_known(y) and math.isfinite(y) and y == int(y):
         return integer_power(code, kind, x, int(y))
@@ -110,14 +110,14 @@ def power(code: Code, kind: Kind, x: Value, y: Value) -> Value:
     return code.select(kind, whole, signed, of_fraction)
 
 
-def integer_power(code: Code, kind: Kind, x: Value, y: int) -> Value:
+def integer_power(code: Code, kind: NumberType, x: Value, y: int) -> Value:
     if y <= 0:
         return code.div(kind, 1, integer_power(code, kind, x, -y)) if y else 1
     half = integer_power(code, kind, x, y // 2)
     return code.mul(kind, code.mul(kind, half, half), x if y % 2 else 1)
 
 
-def cube_root(code: Code, kind: Kind, x: Value) -> Value:
+def cube_root(code: Code, kind: NumberType, x: Value) -> Value:
     """exp(ln|x|/3), which one step of Newton's method makes good to the last digit."""
     size = code.call("fabs", kind, x)
     root = exponential(code, kind, code.div(kind, logarithm(code, kind, size), 3))
@@ -128,25 +128,25 @@ def cube_root(code: Code, kind: Kind, x: Value) -> Value:
     return code.call("copysign", kind, better, x)
 
 
-def tanh(code: Code, kind: Kind, x: Value) -> Value:
+def tanh(code: Code, kind: NumberType, x: Value) -> Value:
     """(1 − e⁻²ˣ)/(1 + e⁻²ˣ), for |x| so that nothing overflows."""
     decay = exponential(code, kind, code.mul(kind, code.call("fabs", kind, x), -2), less=1)
     return code.call("copysign", kind, code.div(kind, decay, code.add(kind, decay, 2)), x)
 
 
-def sinh(code: Code, kind: Kind, x: Value) -> Value:
+def sinh(code: Code, kind: NumberType, x: Value) -> Value:
     """2·sinh(x/2)·cosh(x/2)."""
     growth, up, down = _of_half(code, kind, x)
     of_half = code.mul(kind, code.add(kind, growth, code.mul(kind, growth, down)), 0.5)
     return code.call("copysign", kind, code.mul(kind, of_half, code.add(kind, up, down)), x)
 
 
-def cosh(code: Code, kind: Kind, x: Value) -> Value:
+def cosh(code: Code, kind: NumberType, x: Value) -> Value:
     _, *both = _of_half(code, kind, x)
     return code.add(kind, *(code.mul(kind, code.mul(kind, e, 0.5), e) for e in both))
 
 
-def _of_half(code: Code, kind: Kind, x: Value) -> Sequence[Value]:
+def _of_half(code: Code, kind: NumberType, x: Value) -> Sequence[Value]:
     """eʰ − 1, eʰ and e⁻ʰ for h = |x|/2. They stay finite, since e^|x| overflows before cosh x."""
     half = code.mul(kind, code.call("fabs", kind, x), 0.5)
     growth = exponential(code, kind, minimum(code, kind, half, 0.6 * _FORMATS[kind].bias), less=1)
@@ -154,5 +154,5 @@ def _of_half(code: Code, kind: Kind, x: Value) -> Sequence[Value]:
     return growth, up, code.div(kind, 1, up)
 
 
-def logistic(code: Code, kind: Kind, x: Value) -> Value:
+def logistic(code: Code, kind: NumberType, x: Value) -> Value:
     return code.div(kind, 1, code.add(kind, exponential(code, kind, code.sub(kind, 0, x)), 1))

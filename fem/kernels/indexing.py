@@ -11,7 +11,7 @@ from jax.extend.core import JaxprEqn
 from fem.kernels.arrays import each, in_memory, kinds_of, objects, stride_of
 from fem.kernels.elementary import combining, convert
 from fem.kernels.functions import maximum, minimum
-from fem.kernels.kinds import BOOL, INT32, Kind, Unsupported
+from fem.kernels.kinds import BOOL, INT32, NumberType, Unsupported
 from fem.kernels.lanes import MOST_SELECTED, Code, Stored, Value, is_known
 
 # To write at an unknown place, each place is tried. So they must be few.
@@ -19,7 +19,11 @@ _LARGEST_UPDATED = 1024
 
 
 def _clamp(
-    code: Code, kind: Kind, starts: Sequence[Value], whole: Sequence[int], window: Sequence[int]
+    code: Code,
+    kind: NumberType,
+    starts: Sequence[Value],
+    whole: Sequence[int],
+    window: Sequence[int],
 ) -> tuple[list[Value], Value]:
     """The nearest starts at which a window lies in an array; and whether it did lie there."""
     clamped, inside = [], True
@@ -32,7 +36,7 @@ def _clamp(
 
 
 def _read(
-    code: Code, kind: Kind, x: np.ndarray, starts: Sequence[Value], window: Sequence[int]
+    code: Code, kind: NumberType, x: np.ndarray, starts: Sequence[Value], window: Sequence[int]
 ) -> np.ndarray:
     """A window of an array: loaded if the array is a table in memory, and otherwise selected."""
     x = x[_slices(starts, window)]
@@ -56,7 +60,7 @@ def _read(
 
 def _write(
     code: Code,
-    kind: Kind,
+    kind: NumberType,
     x: np.ndarray,
     starts: Sequence[Value],
     update: np.ndarray,

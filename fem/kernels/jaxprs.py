@@ -22,7 +22,7 @@ from fem.kernels.arrays import (
     stride_of,
     type_of,
 )
-from fem.kernels.kinds import INT32, Kind, Unsupported, kind_of
+from fem.kernels.kinds import INT32, NumberType, Unsupported, kind_of
 from fem.kernels.lanes import Code, Stored, Value, is_known
 
 
@@ -151,7 +151,7 @@ def _scan(code: Code, equation: JaxprEqn, *operands: np.ndarray) -> Arrays:
     return [*carry.read(), *stacked]
 
 
-def _rows(code: Code, x: np.ndarray, kind: Kind) -> Callable[[str], np.ndarray]:
+def _rows(code: Code, x: np.ndarray, kind: NumberType) -> Callable[[str], np.ndarray]:
     """A function from a loop's counter to that row of an array."""
     rows = [x[i, ...] for i in range(len(x))]
     if all(a is b for row in rows for a, b in zip(row.flat, rows[0].flat, strict=True)):

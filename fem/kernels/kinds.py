@@ -15,7 +15,7 @@ class Unsupported(Exception):
     place = ""  # the line of the user's code that asked for it
 
 
-class Kind:
+class NumberType:
     """A type of number. As text, it is LLVM's name for it, which does not tell the sign."""
 
     def __init__(self, dtype: DTypeLike, name: str) -> None:
@@ -43,19 +43,27 @@ class Kind:
         return f"{self.name} {self.rounded(number)}"
 
 
-BOOL, FLOAT32, FLOAT64 = Kind(bool, "i1"), Kind(np.float32, "float"), Kind(np.float64, "double")
-BFLOAT16 = Kind(jnp.bfloat16, "i16")  # It is only stored, so its bits will do.
-BYTE = Kind(np.uint8, "i8")  # a truth value in memory
-INT32, INT64, UINT32 = Kind(np.int32, "i32"), Kind(np.int64, "i64"), Kind(np.uint32, "i32")
+BOOL, FLOAT32, FLOAT64 = (
+    NumberType(bool, "i1"),
+    NumberType(np.float32, "float"),
+    NumberType(np.float64, "double"),
+)
+BFLOAT16 = NumberType(jnp.bfloat16, "i16")  # It is only stored, so its bits will do.
+BYTE = NumberType(np.uint8, "i8")  # a truth value in memory
+INT32, INT64, UINT32 = (
+    NumberType(np.int32, "i32"),
+    NumberType(np.int64, "i64"),
+    NumberType(np.uint32, "i32"),
+)
 KINDS = {own.dtype.name: own for own in (BOOL, FLOAT32, FLOAT64, BFLOAT16, INT32, INT64, UINT32)}
 
 
-def kind_of(dtype: np.dtype) -> Kind:
+def kind_of(dtype: np.dtype) -> NumberType:
     if dtype.name not in KINDS:
         raise Unsupported(f"they lack the type {dtype.name}")
     return KINDS[dtype.name]
 
 
-def bits_of(kind: Kind) -> Kind:
+def bits_of(kind: NumberType) -> NumberType:
     """The signed whole numbers that are as wide as a type."""
     return KINDS[f"int{kind.bits}"]

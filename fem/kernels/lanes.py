@@ -6,7 +6,7 @@ import operator
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
-from fem.kernels.kinds import BOOL, BYTE, INT32, LANES, Kind, Unsupported
+from fem.kernels.kinds import BOOL, BYTE, INT32, LANES, NumberType, Unsupported
 
 SIGNATURE = "@sweep(ptr %buffers, ptr %sizes, i64 %chunk)"  # of the function that does one chunk
 # Up to this many candidates, selecting among them beats gathering from memory.
@@ -31,7 +31,7 @@ Value = Any
 
 class Variable(NamedTuple):
     pointer: str
-    kind: Kind
+    kind: NumberType
 
 
 def is_known(value: Value) -> bool:
@@ -81,24 +81,24 @@ class Code:
         ends = [f"mul i64 {end}, {blocks}" for end in ("%chunk", self.pure("add i64 %chunk, 1"))]
         return [self.pure(f"udiv i64 {self.pure(end)}, {chunks}") for end in ends]
 
-    def operand(self, value: Value, kind: Kind) -> str:
+    def operand(self, value: Value, kind: NumberType) -> str:
         if isinstance(value, Stored):
             return self._load(value, kind)
         if isinstance(value, str):
             return value
         return f"splat ({kind.literal(value)})"
 
-    def typed(self, value: Value, kind: Kind) -> str:
+    def typed(self, value: Value, kind: NumberType) -> str:
         return f"{kind.vector} {self.operand(value, kind)}"
 
-    def binary(self, instruction: str, kind: Kind, a: Value, b: Value) -> str:
+    def binary(self, instruction: str, kind: NumberType, a: Value, b: Value) -> str:
         return self.pure(f"{instruction} {self.typed(a, kind)}, {self.operand(b, kind)}")
 
-    def call(self, intrinsic: str, kind: Kind, *arguments: Value) -> str:
+    def call(self, intrinsic: str, kind: NumberType, *arguments: Value) -> str:
         listed = ", ".join(self.typed(argument, kind) for argument in arguments)
         return self.pure(f"call {kind.vector} @llvm.{intrinsic}({listed})")
 
-    def library_call(self, function: str, kind: Kind, *arguments: Value) -> str:
+    def library_call(self, function: str, kind: NumberType, *arguments: Value) -> str:
         """A function of C's mathematical library, called for one lane after another."""
         symbol = "@" + function + "f" * (kind.bits == 32)
         if symbol not in self._globals:
@@ -106,7 +106,7 @@ class Code:
         listed = ", ".join(self.typed(argument, kind) for argument in arguments)
         return self.pure(f"call {kind.vector} {symbol}.lanes({listed})")
 
-    def table(self, kind: Kind, numbers: Sequence[float]) -> str:
+    def table(self, kind: NumberType, numbers: Sequence[float]) -> str:
         """A pointer to known numbers, so that each lane can look one up."""
         kind = _in_memory(kind)
         contents = f"[{len(numbers)} x {kind}] [{', '.join(map(kind.literal, numbers))}]"
@@ -114,10 +114,10 @@ class Code:
         self._globals[name] = f"{name} = private constant {contents}"
         return name
 
-    def cast(self, instruction: str, value: Value, source: Kind, target: Kind) -> str:
+    def cast(self, instruction: str, value: Value, source: NumberType, target: NumberType) -> str:
         return self.pure(f"{instruction} {self.typed(value, source)} to {target.vector}")
 
-    def splat(self, scalar: str, kind: Kind) -> str:
+    def splat(self, scalar: str, kind: NumberType) -> str:
         first = self.pure(f"insertelement {kind.vector} poison, {kind} {scalar}, i32 0")
         rest = f"{kind.vector} poison, {INT32.vector} zeroinitializer"
         return self.pure(f"shufflevector {kind.vector} {first}, {rest}")
@@ -125,7 +125,7 @@ class Code:
     # Known zeros and ones drop out, so that a product with a sparse matrix costs its entries. So
     # 0·x, 0/x and x − x are 0 even where x is not finite, and where JAX gives NaN.
 
-    def add(self, kind: Kind, a: Value, b: Value) -> Value:
+    def add(self, kind: NumberType, a: Value, b: Value) -> Value:
         if is_known(a) and is_known(b):
             return kind.rounded(a + b)
         if _is(a, 0) or _is(b, 0):
@@ -134,14 +134,14 @@ class Code:
             "add", kind, *sorted([self.operand(a, kind), self.operand(b, kind)])
         )
 
-    def sub(self, kind: Kind, a: Value, b: Value) -> Value:
+    def sub(self, kind: NumberType, a: Value, b: Value) -> Value:
         if is_known(a) and is_known(b):
             return kind.rounded(a - b)
         if a is b or _is(b, 0):
             return 0 if a is b else a
         return self._arithmetic("sub", kind, a, b)
 
-    def mul(self, kind: Kind, a: Value, b: Value) -> Value:
+    def mul(self, kind: NumberType, a: Value, b: Value) -> Value:
         if is_known(a) and is_known(b):
             return kind.rounded(a * b)
         if _is(a, 0) or _is(b, 0):
@@ -152,7 +152,7 @@ class Code:
             "mul", kind, *sorted([self.operand(a, kind), self.operand(b, kind)])
         )
 
-    def div(self, kind: Kind, a: Value, b: Value) -> Value:
+    def div(self, kind: NumberType, a: Value, b: Value) -> Value:
         """The quotient of real numbers."""
         if is_known(b) and 0 < abs(b) < math.inf:
             return kind.rounded(a / b) if is_known(a) else self.mul(kind, a, 1 / b)
@@ -160,7 +160,7 @@ class Code:
             return kind.rounded(a * (1 / b if b else math.copysign(math.inf, b)))
         return 0 if _is(a, 0) else self._arithmetic("div", kind, a, b)
 
-    def compare(self, relation: str, kind: Kind, a: Value, b: Value) -> Value:
+    def compare(self, relation: str, kind: NumberType, a: Value, b: Value) -> Value:
         """One of eq, ne, lt, le, gt and ge. Only ne holds for NaN."""
         if is_known(a) and is_known(b):
             return getattr(operator, relation)(a, b)
@@ -169,7 +169,7 @@ class Code:
         sign = "" if relation in ("eq", "ne") else "s" if kind.signed else "u"
         return self.binary(f"icmp {sign}{relation}", kind, a, b)
 
-    def logical(self, instruction: str, kind: Kind, a: Value, b: Value) -> Value:
+    def logical(self, instruction: str, kind: NumberType, a: Value, b: Value) -> Value:
         """One of and, or and xor, bit by bit."""
         a, b = (b, a) if is_known(a) else (a, b)
         if is_known(a):
@@ -178,7 +178,7 @@ class Code:
             return a if bool(b) == (instruction == "and") else b
         return self.binary(instruction, kind, a, b)
 
-    def select(self, kind: Kind, condition: Value, yes: Value, no: Value) -> Value:
+    def select(self, kind: NumberType, condition: Value, yes: Value, no: Value) -> Value:
         if is_known(condition):
             return yes if condition else no
         if yes is no or (is_known(yes) and _is(no, yes)):
@@ -186,7 +186,7 @@ class Code:
         choices = f"{self.typed(yes, kind)}, {self.typed(no, kind)}"
         return self.pure(f"select {self.typed(condition, BOOL)}, {choices}")
 
-    def variable(self, kind: Kind, count: int = 1) -> Variable:
+    def variable(self, kind: NumberType, count: int = 1) -> Variable:
         """Room on the stack for some vectors. LLVM keeps a single one in a register."""
         self._stack_bytes += (count > 1) * count * LANES * kind.dtype.itemsize
         if self._stack_bytes > _MOST_STACK_BYTES:
@@ -195,7 +195,7 @@ class Code:
         self.entry.append(f"{name} = alloca [{count} x {_in_memory(kind).vector}], align 64")
         return Variable(name, kind)
 
-    def place(self, pointer: str, kind: Kind, index: int | str) -> str:
+    def place(self, pointer: str, kind: NumberType, index: int | str) -> str:
         """The address of one of the vectors that start at a pointer."""
         return self.pure(f"getelementptr {_in_memory(kind).vector}, ptr {pointer}, i64 {index}")
 
@@ -249,7 +249,7 @@ class Code:
         self.lines += [f"br label %out.{label}", f"out.{label}:"]
         self._issued = issued
 
-    def _prefetch(self, pointer: str, kind: Kind, index: int | str) -> None:
+    def _prefetch(self, pointer: str, kind: NumberType, index: int | str) -> None:
         """A block's data come in bursts between long computations, which the processor's own
         prefetcher does not bridge."""
         if pointer in self.ahead:
@@ -260,10 +260,10 @@ class Code:
                     f"call void @llvm.prefetch(ptr {self.pure(step)}, i32 0, i32 3, i32 1)"
                 )
 
-    def _arithmetic(self, name: str, kind: Kind, a: Value, b: Value) -> str:
+    def _arithmetic(self, name: str, kind: NumberType, a: Value, b: Value) -> str:
         return self.binary(f"f{name} contract nsz arcp" if kind.real else name, kind, a, b)
 
-    def _load(self, value: Stored, kind: Kind) -> str:
+    def _load(self, value: Stored, kind: NumberType) -> str:
         if kind is BOOL:
             return self.cast("trunc", self._load(value, BYTE), BYTE, BOOL)
         pointer, offset, terms = value.pointer, value.offset, value.terms
@@ -293,7 +293,7 @@ class Code:
         return self.pure(f"call {kind.vector} @llvm.masked.gather({arguments})")
 
 
-def _lane_by_lane(symbol: str, kind: Kind, arguments: int) -> str:
+def _lane_by_lane(symbol: str, kind: NumberType, arguments: int) -> str:
     """The text that declares a function of numbers, and defines `symbol.lanes` for vectors."""
     code, result = Code(), "poison"
     vectors = [f"{kind.vector} %x{i}" for i in range(arguments)]
@@ -312,5 +312,5 @@ def _is(value: Value, number: float) -> bool:
     return is_known(value) and value == number
 
 
-def _in_memory(kind: Kind) -> Kind:
+def _in_memory(kind: NumberType) -> NumberType:
     return BYTE if kind is BOOL else kind

@@ -10,7 +10,7 @@ from jax.extend.core import ClosedJaxpr
 
 from fem.kernels import jaxprs
 from fem.kernels.arrays import in_memory, objects
-from fem.kernels.kinds import LANES, Kind, kind_of
+from fem.kernels.kinds import LANES, NumberType, kind_of
 from fem.kernels.lanes import SIGNATURE, Code, Stored
 from fem.kernels.sweep import prepare
 
@@ -53,7 +53,7 @@ def lines(closed: ClosedJaxpr) -> str:
     return code.function(SIGNATURE) + prepare([], [])
 
 
-def _transposed(code: Code, kind: Kind, values: np.ndarray) -> list[str]:
+def _transposed(code: Code, kind: NumberType, values: np.ndarray) -> list[str]:
     """For each lane, a vector of its values, by perfect shuffles."""
 
     def shuffle(a: str, b: str, places: Sequence[int]) -> str:

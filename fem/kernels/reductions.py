@@ -10,7 +10,7 @@ from jax.extend.core import JaxprEqn
 
 from fem.kernels.arrays import Arrays, each, fold, kinds_of, objects
 from fem.kernels.elementary import combining, convert
-from fem.kernels.kinds import BOOL, Kind, Unsupported
+from fem.kernels.kinds import BOOL, NumberType, Unsupported
 from fem.kernels.lanes import Code, Value
 
 # Sorting takes a swap for each pair of entries.
@@ -35,7 +35,7 @@ def _dot(code: Code, equation: JaxprEqn, a: np.ndarray, b: np.ndarray) -> np.nda
     kind_a, kind_b, kind = kinds_of([*equation.invars, *equation.outvars])
 
     def arranged(
-        x: np.ndarray, own: Kind, batch: Sequence[int], summed: Sequence[int]
+        x: np.ndarray, own: NumberType, batch: Sequence[int], summed: Sequence[int]
     ) -> np.ndarray:
         """(batch, summed, the other axes), in the result's type."""
         rest = [axis for axis in range(x.ndim) if axis not in (*batch, *summed)]
@@ -48,7 +48,7 @@ def _dot(code: Code, equation: JaxprEqn, a: np.ndarray, b: np.ndarray) -> np.nda
     return fold(combining(code, "add", kind), terms, [1], 0)
 
 
-def _beats(code: Code, kind: Kind, relation: str, a: Value, b: Value, nan: Value) -> Value:
+def _beats(code: Code, kind: NumberType, relation: str, a: Value, b: Value, nan: Value) -> Value:
     """Whether a stands in a relation to b. If just one is NaN, whether that one is `nan`."""
     other = b if nan is a else a
     unequal, equal = combining(code, "ne", kind), combining(code, "eq", kind)

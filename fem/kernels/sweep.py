@@ -15,7 +15,7 @@ from jax.extend.core import ClosedJaxpr
 
 from fem.kernels import elementary, jaxprs
 from fem.kernels.arrays import in_memory, objects
-from fem.kernels.kinds import BOOL, FLOAT64, INT32, LANES, Kind, Unsupported, kind_of
+from fem.kernels.kinds import BOOL, FLOAT64, INT32, LANES, NumberType, Unsupported, kind_of
 from fem.kernels.lanes import SIGNATURE, Code, Value, Variable
 
 HUGE_FROM_VOXELS = 30_000
@@ -202,7 +202,9 @@ def _scatter(
             code.write(place, code.add(kind, code.read(place), share))
 
 
-def _accumulate(code: Code, totals: dict[Value, Variable], value: Value, kind: Kind) -> Variable:
+def _accumulate(
+    code: Code, totals: dict[Value, Variable], value: Value, kind: NumberType
+) -> Variable:
     """Sums are in float64, where many equal terms do not round alike."""
     wide = elementary.convert(code, kind, FLOAT64, code.operand(value, kind))
     if wide not in totals:

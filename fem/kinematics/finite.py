@@ -14,7 +14,7 @@ import numpy as np
 from jax import Array
 
 from fem import tensors
-from fem.grid import Each
+from fem.grid import OverPoints
 from fem.kinematics.protocol import Material, Mean, ramp
 from fem.kinematics.small import SmallControl
 from fem.laws.protocol import Response, State, Tangent
@@ -62,7 +62,7 @@ class Finite:
         return Geometry(jnp.eye(3) if frame is None else frame.T, jnp.eye(3))
 
     def respond(
-        self, each: Each, material: Material, state: State, geometry: Geometry, step: Array
+        self, each: OverPoints, material: Material, state: State, geometry: Geometry, step: Array
     ) -> tuple[Array, Response, Geometry, _Linearisation]:
         def relative(geometry: Geometry, step: Array) -> tuple[Array, Array, Array]:
             L, volume = product(step, geometry.inverse), 1 / determinant(geometry.inverse)
@@ -96,7 +96,7 @@ class Finite:
         linear = _Linearisation(response.tangent, left, right, stress[:, :5], pressure, weight)
         return piola, response, geometry, linear
 
-    def act(self, each: Each, linearisation: _Linearisation, change: Array) -> Array:
+    def act(self, each: OverPoints, linearisation: _Linearisation, change: Array) -> Array:
         """Jaumann's tangent. It misses the true one by a share of the elastic strain."""
 
         def pull(own: _Linearisation, change: Array) -> tuple[Array, Array]:

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, Protocol
 import jax.numpy as jnp
 from jax import Array
 
-from fem.grid import Each
+from fem.grid import OverPoints
 from fem.laws.protocol import Response, State
 from fem.load import Increment
 
@@ -64,12 +64,12 @@ class Kinematics(Protocol):
         """A point's geometry, given the rotation g from the sample's to the material's frame."""
 
     def respond(
-        self, each: Each, material: Material, state: State, geometry: Any, step: Array
+        self, each: OverPoints, material: Material, state: State, geometry: Any, step: Array
     ) -> tuple[Array, Response, Any, Any]:
         """For a step of the displacement gradient (8, 3, 3): the first Piola stress, the law's
         response, the new geometry, and the linearisation that `act` takes."""
 
-    def act(self, each: Each, linearisation: Any, change: Array) -> Array:
+    def act(self, each: OverPoints, linearisation: Any, change: Array) -> Array:
         """The change of the first Piola stress for a small one of the gradient."""
 
     def hourglass_work(self, before: Any, after: Any, step: Array) -> Array:

@@ -13,7 +13,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from fem.grid import POINTS, Each
+from fem.grid import POINTS, OverPoints
 from fem.kinematics.protocol import Control, Kinematics, Material, Mean
 from fem.laws.protocol import Response, State
 from fem.load import Increment
@@ -23,7 +23,7 @@ from fem.tensors import von_mises
 HOURGLASS_SHARE = 0.01
 
 
-class Geometry(NamedTuple):
+class ReducedGeometry(NamedTuple):
     centre: Any
     hourglass: Array  # (1, 8, 3, 3): the stress of the deviations
 
@@ -44,12 +44,17 @@ class Reduced:
     def finite(self) -> bool:
         return self.centre.finite
 
-    def initial(self, frame: Array | None) -> Geometry:
-        return Geometry(self.centre.initial(frame), jnp.zeros((POINTS, 3, 3)))
+    def initial(self, frame: Array | None) -> ReducedGeometry:
+        return ReducedGeometry(self.centre.initial(frame), jnp.zeros((POINTS, 3, 3)))
 
     def respond(
-        self, each: Each, material: Material, state: State, geometry: Geometry, step: Array
-    ) -> tuple[Array, Response, Geometry, Any]:
+        self,
+        each: OverPoints,
+        material: Material,
+        state: State,
+        geometry: ReducedGeometry,
+        step: Array,
+    ) -> tuple[Array, Response, ReducedGeometry, Any]:
         mean = step.mean(0, keepdims=True)
         stress, response, centre, linear = self.centre.respond(
             each, material, state, geometry.centre, mean
@@ -63,25 +68,25 @@ class Reduced:
         return (
             stress + hourglass[0],
             response,
-            Geometry(centre, hourglass),
+            ReducedGeometry(centre, hourglass),
             (linear, stiffness[None]),
         )
 
-    def act(self, each: Each, linearisation: Any, change: Array) -> Array:
+    def act(self, each: OverPoints, linearisation: Any, change: Array) -> Array:
         (linear, stiffness), mean = linearisation, change.mean(0, keepdims=True)
         return self.centre.act(each, linear, mean) + stiffness * (change - mean)
 
-    def hourglass_work(self, before: Geometry, after: Geometry, step: Array) -> Array:
+    def hourglass_work(self, before: ReducedGeometry, after: ReducedGeometry, step: Array) -> Array:
         stress = (before.hourglass[0] + after.hourglass[0]) / 2
         return jnp.sum(stress * (step - step.mean(0, keepdims=True))) / POINTS
 
-    def cauchy(self, stress: Array, geometry: Geometry) -> Array:
+    def cauchy(self, stress: Array, geometry: ReducedGeometry) -> Array:
         return self.centre.cauchy(stress, geometry.centre)
 
-    def frame(self, geometry: Geometry) -> Array:
+    def frame(self, geometry: ReducedGeometry) -> Array:
         return self.centre.frame(geometry.centre)
 
-    def metric(self, geometry: Geometry) -> Array | None:
+    def metric(self, geometry: ReducedGeometry) -> Array | None:
         return self.centre.metric(geometry.centre)
 
     def control(self, mean: Mean, increment: Increment) -> Control:

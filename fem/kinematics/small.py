@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from fem.grid import Each
+from fem.grid import OverPoints
 from fem.kinematics.protocol import Material, Mean, ramp, shared_dilatation
 from fem.laws.protocol import Response, State
 from fem.load import Increment
@@ -28,13 +28,13 @@ class Small:
         return frame
 
     def respond(
-        self, each: Each, material: Material, state: State, geometry: Any, step: Array
+        self, each: OverPoints, material: Material, state: State, geometry: Any, step: Array
     ) -> tuple[Array, Response, Any, Any]:
         response = each(material.update, state, self._strain(geometry, step))
         stress = self.cauchy(response.state.stress, geometry)
         return stress, response, geometry, (response.tangent, geometry)
 
-    def act(self, each: Each, linearisation: Any, change: Array) -> Array:
+    def act(self, each: OverPoints, linearisation: Any, change: Array) -> Array:
         tangent, frame = linearisation
         stress = jax.vmap(lambda own, strain: own(strain))(tangent, self._strain(frame, change))
         return self.cauchy(stress, frame)

@@ -9,7 +9,7 @@ from jax import lax
 import tqc_jax
 from fem import step
 from fem.grid import Grid
-from fem.kernels import calling
+from fem.kernels import calls
 from fem.load import Increment
 from fem.problem import Vector, cast, unloaded
 from tqc_jax.images import to_cell
@@ -19,7 +19,7 @@ from tqc_jax.simulation import model
 @pytest.fixture
 def refusals(monkeypatch):
     """For each kernel that is traced, None or the error that sends it to the plain path."""
-    found, call = [], calling.call
+    found, call = [], calls.call
 
     def watched(*arguments):
         found.append(None)
@@ -29,7 +29,7 @@ def refusals(monkeypatch):
             found[-1] = error
             raise
 
-    monkeypatch.setattr(calling, "call", watched)
+    monkeypatch.setattr(calls, "call", watched)
     return found
 
 
@@ -77,7 +77,7 @@ def voxel_work(parameters, point, increment, x):
     equations = step.pose(parameters, point, increment)[0]
     now = equations.evaluate(x)
     change = equations.system(now.linearisation, None).apply(x)
-    end = step.conclude(parameters, point, increment, step.Outcome(x, now.stress, None))[0]
+    end = step.conclude(parameters, point, increment, step.Equilibrium(x, now.stress, None))[0]
     return end, (now.residual, now.stress, now.work, end.state, end.geometry, end.heat), change
 
 

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from fem.load import Leg, Load
+from fem.load import Leg, LoadPath
 
 
 def pulls(*ends, increments=2):
@@ -17,19 +17,21 @@ def path(increments):
 
 
 def test_each_leg_has_equal_steps_from_zero():
-    np.testing.assert_allclose(path(Load.of(pulls(0.02, -0.02)).increments), [0.01, 0.02, 0, -0.02])
+    np.testing.assert_allclose(
+        path(LoadPath.of(pulls(0.02, -0.02)).increments), [0.01, 0.02, 0, -0.02]
+    )
 
 
 @pytest.mark.parametrize(("ends", "continues"), [((1, 2), True), ((2, 1), False), ((1, 1), False)])
 def test_a_trend_ends_where_the_load_turns_or_holds(ends, continues):
-    found = Load.of(pulls(*ends)).increments
+    found = LoadPath.of(pulls(*ends)).increments
     assert found.continues.tolist() == [False, True, continues, True]
     assert found.left[0] == (3 if continues else 1)
     assert (found.size > 0).all()
 
 
 def test_long_steps_are_divided_and_only_their_ends_reported():
-    load = Load.of([leg._replace(duration=3.0) for leg in pulls(-0.12)], 0.02)
+    load = LoadPath.of([leg._replace(duration=3.0) for leg in pulls(-0.12)], 0.02)
     strains = np.array(path(load.increments))
     assert np.diff(-strains, prepend=0).max() == pytest.approx(0.02)
     np.testing.assert_allclose(strains[load.reported], [-0.06, -0.12])

@@ -8,7 +8,7 @@ from scipy.integrate import solve_ivp
 
 import tqc_jax
 from tqc_jax.images import to_cell
-from tqc_jax.simulation.solving import solve_many
+from tqc_jax.simulation.solver import solve_many
 
 PROMISE = 0.005
 VOXEL = np.zeros((1, 1, 1), np.uint8)

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from tqc_jax.abaqus.material import thermal_cards
-from tqc_jax.abaqus.problem import Problem, remarks
+from tqc_jax.abaqus.problem import DeckProblem, remarks
 from tqc_jax.abaqus.steps import Freedoms, freedoms, mean_nodes, steps, volume_mm3
 from tqc_jax.abaqus.syntax import row, wrapped
 
@@ -16,7 +16,7 @@ _CORNERS = [(x, y, z) for z in (0, 1) for x, y in ((0, 0), (1, 0), (1, 1), (0, 1
 _TEMPERATURE = 11  # its degree of freedom
 
 
-def write_deck(path: Path, problem: Problem, program: str) -> None:
+def write_deck(path: Path, problem: DeckProblem, program: str) -> None:
     """Mesh, materials, periodic equations and steps, of a problem that has passed `check`."""
     grid = tuple(n + 1 for n in problem.phase.shape)
     nodes = np.arange(1, np.prod(grid) + 1).reshape(grid, order="F")
@@ -38,7 +38,7 @@ def _plain(name: str) -> str:
     return "_".join(re.findall(r"[A-Za-z0-9]+", name))[:40]
 
 
-def _heading(problem: Problem, program: str) -> Iterator[str]:
+def _heading(problem: DeckProblem, program: str) -> Iterator[str]:
     yield "*HEADING"
     yield f"Periodic voxel cell written by tqc-jax for the study {_plain(problem.name)}"
     yield "** Units are mm, t, s, K, N and MPa, so energy is in mJ."
@@ -54,7 +54,7 @@ def _heading(problem: Problem, program: str) -> Iterator[str]:
         yield f"** Mean {stress} {component} = its reaction / {volume}."
 
 
-def _mesh(problem: Problem, nodes: np.ndarray) -> Iterator[str]:
+def _mesh(problem: DeckProblem, nodes: np.ndarray) -> Iterator[str]:
     """Nodes and elements, both numbered with x running fastest."""
     yield "*NODE, NSET=GRID"
     hx, hy, hz = problem.voxel_size_mm
@@ -69,7 +69,7 @@ def _mesh(problem: Problem, nodes: np.ndarray) -> Iterator[str]:
         yield ", ".join(map(str, [number, *(first + offset for offset in offsets)]))
 
 
-def _phases(problem: Problem, program: str) -> Iterator[str]:
+def _phases(problem: DeckProblem, program: str) -> Iterator[str]:
     for index, phase in problem.phases.items():
         # The number comes back as the label when the deck is read as an image.
         label = min((n for n in phase["labels"] or () if n >= 0), default=index)
@@ -82,7 +82,7 @@ def _phases(problem: Problem, program: str) -> Iterator[str]:
         yield from thermal_cards(phase, problem.laws[index].is_plastic, problem)
 
 
-def _equations(problem: Problem, nodes: np.ndarray, means: Freedoms) -> Iterator[str]:
+def _equations(problem: DeckProblem, nodes: np.ndarray, means: Freedoms) -> Iterator[str]:
     """u(x + L) − u(x) − H·L = 0 and T(x + L) − T(x) = 0, which tie each node of a far face to one
     that is on none."""
     shape = np.array(problem.phase.shape)
@@ -112,7 +112,7 @@ def _terms(component: str, means: Freedoms) -> list[tuple[int, int, int]]:
     return terms
 
 
-def _temperatures(problem: Problem) -> Iterator[str]:
+def _temperatures(problem: DeckProblem) -> Iterator[str]:
     if problem.thermal_keys:
         yield "*PHYSICAL CONSTANTS, ABSOLUTE ZERO=0"
         yield "*INITIAL CONDITIONS, TYPE=TEMPERATURE"

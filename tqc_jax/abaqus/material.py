@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 import numpy as np
 
 from tqc_jax.abaqus.plastic import NEVER_REACHED_K, Keys
-from tqc_jax.abaqus.problem import Problem, law_of
+from tqc_jax.abaqus.problem import DeckProblem, law_of
 from tqc_jax.abaqus.syntax import row, wrapped
 from tqc_jax.abaqus.units import MM_T_S
 from tqc_jax.polylines import thinned
@@ -22,7 +22,7 @@ _RATES = np.geomspace(1e-12, 1, 121)
 _MOLTEN = 1e-6  # Abaqus takes no yield stress of zero
 
 
-def von_mises_cards(phase: Keys, problem: Problem, program: str) -> Iterator[str]:
+def von_mises_cards(phase: Keys, problem: DeckProblem, program: str) -> Iterator[str]:
     """The elastic and plastic cards of a void, an elastic phase or a von Mises one."""
     if phase["void"]:
         phase = _void(phase, problem)
@@ -38,7 +38,7 @@ def von_mises_cards(phase: Keys, problem: Problem, program: str) -> Iterator[str
         yield from elastic
 
 
-def thermal_cards(phase: Keys, is_plastic: bool, problem: Problem) -> Iterator[str]:
+def thermal_cards(phase: Keys, is_plastic: bool, problem: DeckProblem) -> Iterator[str]:
     """The cards under `*MATERIAL` that are the same for every law."""
     if phase["void"]:
         phase = _void(phase, problem)
@@ -57,7 +57,7 @@ def thermal_cards(phase: Keys, is_plastic: bool, problem: Problem) -> Iterator[s
         yield from ["*INELASTIC HEAT FRACTION", row(tqc)]
 
 
-def _void(phase: Keys, problem: Problem) -> Keys:
+def _void(phase: Keys, problem: DeckProblem) -> Keys:
     def least(key: str) -> float:
         return min((solid[key] for solid in problem.phases.values() if solid[key]), default=0)
 
@@ -92,7 +92,7 @@ def _calculix_plastic(phase: Keys) -> Iterator[str]:
         yield row(rate["viscous_mpa"] ** -rate["exponent"], rate["exponent"], 0)
 
 
-def _abaqus_plastic(phase: Keys, problem: Problem) -> Iterator[str]:
+def _abaqus_plastic(phase: Keys, problem: DeckProblem) -> Iterator[str]:
     """A law by its name where Abaqus has it beside the phase's others, and otherwise tables."""
     law, softening, rate = phase["hardening"], phase["softening"], phase["rate"]
     separable = law_of(rate) != "perzyna"
@@ -121,7 +121,7 @@ def _abaqus_plastic(phase: Keys, problem: Problem) -> Iterator[str]:
         yield from ["*RATE DEPENDENT, TYPE=JOHNSON COOK", row(rate["c"], rate["reference_per_s"])]
 
 
-def _curves(keyword: str, phase: Keys, problem: Problem) -> Iterator[str]:
+def _curves(keyword: str, phase: Keys, problem: DeckProblem) -> Iterator[str]:
     """The flow stress by plastic strain, by temperature, and under Perzyna's law by rate."""
     rows = _hardening(phase["hardening"])
     if phase["softening"]:

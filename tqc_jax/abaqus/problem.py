@@ -13,7 +13,7 @@ PROGRAMS = {"abaqus": "Abaqus", "calculix": "CalculiX"}
 NORMALS, SHEARS = ("xx", "yy", "zz"), ("xy", "xz", "yz")
 
 
-class Leg(NamedTuple):
+class DeckStep(NamedTuple):
     """A step's end values by component. What it does not name goes to zero stress."""
 
     strain: dict[str, float]
@@ -29,23 +29,23 @@ class Leg(NamedTuple):
         return component in SHEARS or component in self.deformation_gradient
 
 
-class Law(Protocol):
+class PhaseLaw(Protocol):
     """What a deck asks of a phase's law."""
 
     @property
     def is_plastic(self) -> bool: ...
 
-    def abaqus_card(self, keys: Keys, problem: "Problem", program: str) -> Iterable[str]:
+    def abaqus_card(self, keys: Keys, problem: "DeckProblem", program: str) -> Iterable[str]:
         """Its cards under `*MATERIAL`, or `InputError`."""
 
 
-class Problem(NamedTuple):
+class DeckProblem(NamedTuple):
     name: str
     phase: np.ndarray  # (x, y, z): keys of `phases`
     voxel_size_mm: tuple[float, float, float]
     phases: dict[int, Keys]  # those in the cell, with a study's keys; absent ones are None
-    laws: dict[int, Law]  # of those phases
-    legs: list[Leg]
+    laws: dict[int, PhaseLaw]  # of those phases
+    legs: list[DeckStep]
     component: str | None  # the one strain that is driven; None if the load has steps
     finite: bool
     heat: dict[str, Any]  # a study's keys
@@ -75,7 +75,7 @@ def law_of(value: Any) -> str | None:
     return value.get("law") if isinstance(value, dict) else None
 
 
-def check(problem: Problem, program: str) -> None:
+def check(problem: DeckProblem, program: str) -> None:
     """Refuse, by name, the first thing that the program cannot be told."""
     if program not in PROGRAMS:
         raise InputError(f"the program is {' or '.join(PROGRAMS)}, not {program!r}")
@@ -87,7 +87,7 @@ def check(problem: Problem, program: str) -> None:
         raise InputError(f"a deck for {PROGRAMS[program]} cannot hold {cause}")
 
 
-def remarks(problem: Problem, program: str) -> Iterator[str]:
+def remarks(problem: DeckProblem, program: str) -> Iterator[str]:
     """Where the deck is not quite the study."""
     if not problem.is_portable:
         other = "calculix" if program == "abaqus" else "abaqus"
@@ -109,7 +109,7 @@ def remarks(problem: Problem, program: str) -> Iterator[str]:
         yield f"Where a step frees the strain {freed[0][0]}, CalculiX unloads in one increment."
 
 
-def _past_both(problem: Problem) -> Iterator[str]:
+def _past_both(problem: DeckProblem) -> Iterator[str]:
     if not problem.finite:
         return
     if len({leg.deformation_gradient is None for leg in problem.legs}) > 1:
@@ -124,7 +124,7 @@ def _past_both(problem: Problem) -> Iterator[str]:
             )
 
 
-def _past_abaqus(problem: Problem) -> Iterator[str]:
+def _past_abaqus(problem: DeckProblem) -> Iterator[str]:
     for phase in problem.phases.values():
         if len(phase["backstress"] or ()) > MAX_BACKSTRESSES:
             yield f"more than {MAX_BACKSTRESSES} rows in {phase['name']}.backstress"
@@ -138,7 +138,7 @@ def _past_abaqus(problem: Problem) -> Iterator[str]:
             )
 
 
-def _past_calculix(problem: Problem) -> Iterator[str]:
+def _past_calculix(problem: DeckProblem) -> Iterator[str]:
     for key in problem.thermal_keys:
         yield f"{key}: it does not turn plastic work into heat"
     for key in problem.having("rate", "johnson-cook"):
@@ -151,7 +151,7 @@ def _past_calculix(problem: Problem) -> Iterator[str]:
             yield f"a step that frees the strain {ij}: it drops the stress to zero at once"
 
 
-def _freed(problem: Problem) -> list[tuple[str, float]]:
+def _freed(problem: DeckProblem) -> list[tuple[str, float]]:
     """Each component that a step puts under stress control, and its stress at that step's end."""
     return [
         (ij, leg.stress_mpa.get(ij, 0))
@@ -161,7 +161,7 @@ def _freed(problem: Problem) -> list[tuple[str, float]]:
     ]
 
 
-def _own_heating(problem: Problem) -> list[str]:
+def _own_heating(problem: DeckProblem) -> list[str]:
     """The keys by which heat is other than a constant share of the plastic work."""
     phases = problem.phases.values()
     return [

@@ -5,23 +5,23 @@ from itertools import pairwise
 
 import numpy as np
 
-from tqc_jax.abaqus.problem import NORMALS, SHEARS, Leg, Problem
+from tqc_jax.abaqus.problem import NORMALS, SHEARS, DeckProblem, DeckStep
 from tqc_jax.abaqus.syntax import row, wrapped
 
 # The mean displacement gradient is Hᵢⱼ = Sᵢⱼ + Wᵢⱼ. The nodes MEAN_NORMAL and MEAN_SHEAR hold the
 # symmetric S. MEAN_SPIN holds the skew W, whose Wxy is called yx here.
 SPINS = ("yx", "zx", "zy")
 _NODES = {"MEAN_NORMAL": NORMALS, "MEAN_SHEAR": SHEARS, "MEAN_SPIN": SPINS}
-_REST = Leg(dict.fromkeys(NORMALS + SHEARS, 0.0), {}, None, 1, None)
+_REST = DeckStep(dict.fromkeys(NORMALS + SHEARS, 0.0), {}, None, 1, None)
 
 Freedoms = dict[str, tuple[int, int]]  # component → node, direction
 
 
-def mean_nodes(problem: Problem) -> list[str]:
+def mean_nodes(problem: DeckProblem) -> list[str]:
     return list(_NODES)[: 2 if problem.legs[0].deformation_gradient is None else 3]
 
 
-def freedoms(problem: Problem, first_node: int) -> Freedoms:
+def freedoms(problem: DeckProblem, first_node: int) -> Freedoms:
     return {
         component: (node, direction)
         for node, name in enumerate(mean_nodes(problem), start=first_node)
@@ -29,13 +29,13 @@ def freedoms(problem: Problem, first_node: int) -> Freedoms:
     }
 
 
-def volume_mm3(problem: Problem, component: str) -> float:
+def volume_mm3(problem: DeckProblem, component: str) -> float:
     """The force on a mean strain per unit of its stress. A tensor shear does work twice."""
     volume = problem.phase.size * float(np.prod(problem.voxel_size_mm))
     return 2 * volume if component in SHEARS else volume
 
 
-def steps(problem: Problem, means: Freedoms, program: str) -> Iterator[str]:
+def steps(problem: DeckProblem, means: Freedoms, program: str) -> Iterator[str]:
     """A step for each leg. Without a duration, a unit of time is one increment of the study."""
     driven = [means[problem.component]] if problem.component else means.values()
     yield from ["*NSET, NSET=DRIVEN", row(*sorted({node for node, _ in driven}))]
@@ -69,7 +69,7 @@ def steps(problem: Problem, means: Freedoms, program: str) -> Iterator[str]:
         yield "*END STEP"
 
 
-def _path(before: Leg, leg: Leg, finite: bool) -> dict[str, np.ndarray]:
+def _path(before: DeckStep, leg: DeckStep, finite: bool) -> dict[str, np.ndarray]:
     """The displacements that a leg prescribes: only the last where they are a ramp, and otherwise
     those at its start and after each increment."""
     if (given := leg.deformation_gradient) is not None:
@@ -101,7 +101,7 @@ def _tensor(components: dict[str, float]) -> np.ndarray:
     return tensor
 
 
-def _procedure(problem: Problem, leg: Leg, program: str) -> Iterator[str]:
+def _procedure(problem: DeckProblem, leg: DeckStep, program: str) -> Iterator[str]:
     """Increments are the study's, and are cut only if they do not converge."""
     yield f"*STEP, INC={10 * leg.increments + 100}, AMPLITUDE=RAMP" + ", NLGEOM" * problem.finite
     if problem.conducts:
@@ -115,7 +115,7 @@ def _procedure(problem: Problem, leg: Leg, program: str) -> Iterator[str]:
     yield row(increment, period, 1e-5 * increment, increment)
 
 
-def _settings(problem: Problem) -> Iterator[str]:
+def _settings(problem: DeckProblem) -> Iterator[str]:
     """Controls and output requests, which later steps inherit."""
     yield "** Tight tolerances, and enough iterations to meet them without cutting back."
     yield from ["*CONTROLS, PARAMETERS=FIELD", "1e-06, 0.001, , , 1e-06"]

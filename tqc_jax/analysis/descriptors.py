@@ -9,8 +9,8 @@ from typing import NamedTuple
 import numpy as np
 
 from tqc_jax.dataset.samples import Samples
-from tqc_jax.learning import texture
-from tqc_jax.learning.batch import over
+from tqc_jax.learning.inputs import texture
+from tqc_jax.learning.inputs.batch import over
 from tqc_jax.study import Study, voxel_size
 
 

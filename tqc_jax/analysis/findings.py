@@ -10,9 +10,9 @@ from scipy import stats
 from tqc_jax.analysis.comparison import Comparison, Entry, baseline
 from tqc_jax.analysis.descriptors import varies
 from tqc_jax.dataset.samples import Split
-from tqc_jax.learning import tables
-from tqc_jax.learning.batch import Batch, is_coupled, over
+from tqc_jax.learning.answers import tables
 from tqc_jax.learning.cnn.specs import SPECS
+from tqc_jax.learning.inputs.batch import Batch, is_coupled, over
 from tqc_jax.simulation import heat
 
 WEAK_SHARE = 0.1

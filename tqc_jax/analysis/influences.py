@@ -7,7 +7,7 @@ from matplotlib.figure import Figure
 
 from tqc_jax.analysis.comparison import Comparison
 from tqc_jax.analysis.descriptors import Descriptor
-from tqc_jax.learning.style import BLUE, GREY, WIDTH_IN, panels, plain
+from tqc_jax.learning.figures.style import BLUE, GREY, WIDTH_IN, panels, plain
 
 _MATRIX = (
     "hard_percent",

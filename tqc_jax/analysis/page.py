@@ -20,8 +20,8 @@ from tqc_jax.analysis.descriptors import phase_names
 from tqc_jax.errors import InputError
 from tqc_jax.files.folders import check_folder
 from tqc_jax.files.outputs import writing
+from tqc_jax.learning.figures.style import png, styled
 from tqc_jax.learning.run import HISTORY_COLUMNS, Run, open_run
-from tqc_jax.learning.style import png, styled
 from tqc_jax.progress import progress_bar
 
 PAGE = "report.html"

@@ -29,7 +29,7 @@ def _voxels(ctx: click.Context, option: click.Parameter, value: str | None) -> l
 def generate(out: str, study: str, seed: int, index: int, force: bool) -> None:
     """Write one of the microstructures that `tqc dataset` would make, as .npy, .vti or .inp."""
     from tqc_jax.images import to_cell
-    from tqc_jax.images.generating import generate_image
+    from tqc_jax.images.generation import generate_image
     from tqc_jax.simulation.export import EXPORT
     from tqc_jax.study.vary import draw
 

@@ -34,7 +34,7 @@ def inspect(path: str, read: Read, plot: str | None, as_json: bool) -> None:
     facts = tqc_jax.describe_image(image)
     click.echo(json.dumps(facts) if as_json else "\n".join(_image_lines(facts, size_origin(image))))
     if plot:
-        from tqc_jax.images.drawing import plot_image
+        from tqc_jax.images.pictures import plot_image
 
         plot_image(image, plot)
         say(f"Wrote {plot}")

@@ -113,7 +113,7 @@ def predict(
     read: Read,
 ) -> None:
     """Predict the heating of images with a surrogate."""
-    from tqc_jax.learning.curves import FIELDS, no_fields
+    from tqc_jax.learning.answers.curves import FIELDS, no_fields
 
     if (fields or plot) and len(images) > 1:
         raise InputError(f"--fields and --plot take one image, not {len(images)}")

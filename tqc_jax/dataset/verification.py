@@ -9,11 +9,11 @@ import numpy as np
 from tqc_jax.arguments import whole_number
 from tqc_jax.dataset.layout import VOXEL
 from tqc_jax.dataset.samples import Samples
-from tqc_jax.dataset.solving import stored_results
 from tqc_jax.dataset.store import Dataset, open_dataset
+from tqc_jax.dataset.tasks import stored_results
 from tqc_jax.simulation import engines, heat
 from tqc_jax.simulation.quantities import QUANTITIES
-from tqc_jax.simulation.solving import solve
+from tqc_jax.simulation.solver import solve
 from tqc_jax.study import voxel_size
 
 # A cell that pores cut in two has only round-off for a peak. So no sample's peak counts as less

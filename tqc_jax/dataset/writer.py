@@ -11,10 +11,10 @@ import tensorstore as ts
 
 from tqc_jax.dataset import layout
 from tqc_jax.dataset.recipe import Recipe
-from tqc_jax.dataset.solving import Outcome
 from tqc_jax.dataset.store import is_dataset, open_dataset
+from tqc_jax.dataset.tasks import SampleResult
 from tqc_jax.errors import InputError
-from tqc_jax.files.locking import contents, exclusive
+from tqc_jax.files.locks import contents, exclusive
 from tqc_jax.files.versions import library_versions
 
 _MOST_PENDING_BYTES = 2**27
@@ -63,7 +63,7 @@ class Writer:
     """Gathers outcomes, and stores them about once a second."""
 
     def __init__(self, folder: Path, recipe: Recipe, count: int) -> None:
-        self._folder, self._pending, self._pending_bytes = folder, list[Outcome](), 0
+        self._folder, self._pending, self._pending_bytes = folder, list[SampleResult](), 0
         self._due = time.monotonic() + 1
         self._arrays: dict[str, ts.TensorStore] = {}
         if is_dataset(folder):
@@ -83,7 +83,7 @@ class Writer:
             self._attributes |= {"count": size, "sources": recipe.sources and recipe.sources[:size]}
         self._write_group()
 
-    def add(self, outcome: Outcome) -> None:
+    def add(self, outcome: SampleResult) -> None:
         self._pending.append(outcome)
         self._pending_bytes += sum(np.asarray(value).nbytes for value in outcome.values.values())
         if time.monotonic() > self._due or self._pending_bytes > _MOST_PENDING_BYTES:

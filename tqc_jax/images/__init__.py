@@ -2,7 +2,7 @@
 
 from tqc_jax.images.cell import Cell, to_cell
 from tqc_jax.images.image import MAX_VOXELS, Image
-from tqc_jax.images.reading import ImageLike, as_image, describe_image, read_image
+from tqc_jax.images.reader import ImageLike, as_image, describe_image, read_image
 
 __all__ = [
     "MAX_VOXELS",

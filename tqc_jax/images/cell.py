@@ -9,7 +9,7 @@ import numpy as np
 from tqc_jax.errors import InputError
 from tqc_jax.images.grains import has_crystal, labels_are_grains, orient, table_phases, unoriented
 from tqc_jax.images.image import NOT_INDEXED, Image, Size, check_segmented, count_labels
-from tqc_jax.images.reading import ImageLike, as_image
+from tqc_jax.images.reader import ImageLike, as_image
 from tqc_jax.messages import by, listed
 from tqc_jax.study import MAX_PHASES, Study, voxel_size
 

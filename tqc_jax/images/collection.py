@@ -24,8 +24,8 @@ from tqc_jax.images.cell import (
 from tqc_jax.images.formats.slices import files_in
 from tqc_jax.images.grains import has_crystal, labels_are_grains, orient, unoriented
 from tqc_jax.images.image import Grains, Image, count_labels, moved
-from tqc_jax.images.preparing import cropped, mirrored
-from tqc_jax.images.reading import FORMATS, RAW, ImageLike, as_image, read_image
+from tqc_jax.images.preparation import cropped, mirrored
+from tqc_jax.images.reader import FORMATS, RAW, ImageLike, as_image, read_image
 from tqc_jax.images.subvolumes import Window, blocks_of
 from tqc_jax.messages import by
 from tqc_jax.study import Study, voxel_size

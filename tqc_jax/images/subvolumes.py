@@ -8,7 +8,7 @@ import numpy as np
 
 from tqc_jax.errors import InputError
 from tqc_jax.images.image import Image
-from tqc_jax.images.preparing import unmirrored
+from tqc_jax.images.preparation import unmirrored
 from tqc_jax.messages import by
 
 Window = tuple[slice, ...]

@@ -11,5 +11,5 @@ from tqc_jax.laws.registry import describe, law
 __all__ = ["Description", "PackagedKeys", "describe", "law"]
 
 
-class PackagedKeys(crystal.Keys, von_mises.Keys):
+class PackagedKeys(crystal.CrystalTable, von_mises.IsotropicKeys):
     """The keys that the packaged laws add to a phase."""

@@ -24,7 +24,7 @@ from tqc_jax.laws.registry import law
 if TYPE_CHECKING:
     from fem.laws import Law
     from fem.laws.crystal import SlipHardening
-    from tqc_jax.abaqus.problem import Problem
+    from tqc_jax.abaqus.problem import DeckProblem
 
 _FAMILY_MEMORY = Memory(3000, 8000)
 _RANGES = {
@@ -116,17 +116,17 @@ class CrystalKeys(Section):
             raise ValueError("slip in an hcp lattice needs c_over_a")
 
 
-class Keys(Section):
+class CrystalTable(Section):
     crystal: CrystalKeys | None = None
 
 
 @law("crystal")
-class Crystal(Description):
+class CrystalPlasticity(Description):
     key, takes = "crystal", ("softening", "stored_share")
     is_symmetric, stores_energy = True, False
 
     def arrays(self, keys: PhaseData, others: Iterable[PhaseData], finite: bool) -> "Law":
-        from fem.branching import is_traced
+        from fem.control_flow import is_traced
         from fem.laws import crystal, elasticity, lattices
 
         own = keys["crystal"]
@@ -217,7 +217,7 @@ class Crystal(Description):
     def range_of(self, path: KeyPath, free: Collection[KeyPath]) -> Range:
         return _RANGES.get(str(path[-1]), plain_range(path))
 
-    def abaqus_card(self, keys: PhaseData, problem: "Problem", program: str) -> Iterable[str]:
+    def abaqus_card(self, keys: PhaseData, problem: "DeckProblem", program: str) -> Iterable[str]:
         raise InputError(
             f"a deck cannot hold {self.phase.name}.crystal: "
             "export the image as .vti for a crystal plasticity program"

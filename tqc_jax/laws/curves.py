@@ -14,7 +14,7 @@ from tqc_jax.materials.table import Table, check_hardening
 _PROOF_STRAIN = 0.002
 
 
-class Voce(Section):
+class VoceKeys(Section):
     """σ0 + Q·(1 − exp(−b·p))."""
 
     law: Annotated[Literal["voce"], AnyCase]
@@ -33,7 +33,7 @@ class Voce(Section):
         return self
 
 
-class Swift(Section):
+class SwiftKeys(Section):
     """K·(p0 + p)ⁿ."""
 
     law: Annotated[Literal["swift"], AnyCase]
@@ -46,7 +46,7 @@ class Swift(Section):
         return self.k_mpa * (self.p0 or _PROOF_STRAIN) ** self.n
 
 
-class JohnsonCook(Section):
+class JohnsonCookKeys(Section):
     """A + B·pⁿ."""
 
     law: Annotated[Literal["johnson-cook"], AnyCase]
@@ -65,7 +65,7 @@ class JohnsonCook(Section):
         return self
 
 
-class JohnsonCookRate(Section):
+class JohnsonCookRateKeys(Section):
     """× (1 + c·ln max(ṗ/ṗ0, 1))."""
 
     law: Annotated[Literal["johnson-cook"], AnyCase]
@@ -73,7 +73,7 @@ class JohnsonCookRate(Section):
     reference_per_s: Positive = 1.0
 
 
-class Perzyna(Section):
+class PerzynaKeys(Section):
     """+ K·(ṗ·1 s)^(1/n)."""
 
     law: Annotated[Literal["perzyna"], AnyCase]
@@ -81,7 +81,7 @@ class Perzyna(Section):
     exponent: Positive
 
 
-class JohnsonCookSoftening(Section):
+class JohnsonCookSofteningKeys(Section):
     """× (1 − T*ᵐ), where T* runs from 0 at the reference to 1 at the melting point."""
 
     law: Annotated[Literal["johnson-cook"], AnyCase]
@@ -122,18 +122,18 @@ def _curve(value: str, argument: str) -> AfterValidator:
 
 Hardening = Annotated[
     Annotated[Rows, AfterValidator(check_hardening), Tag("rows")]
-    | Annotated[Voce, Tag("voce")]
-    | Annotated[Swift, Tag("swift")]
-    | Annotated[JohnsonCook, Tag("johnson-cook")],
+    | Annotated[VoceKeys, Tag("voce")]
+    | Annotated[SwiftKeys, Tag("swift")]
+    | Annotated[JohnsonCookKeys, Tag("johnson-cook")],
     _one_of('rows of [stress, plastic strain], or have law = "voce", "swift" or "johnson-cook"'),
 ]
 Rate = Annotated[
-    Annotated[JohnsonCookRate, Tag("johnson-cook")] | Annotated[Perzyna, Tag("perzyna")],
+    Annotated[JohnsonCookRateKeys, Tag("johnson-cook")] | Annotated[PerzynaKeys, Tag("perzyna")],
     _one_of('a table with law = "johnson-cook" or "perzyna"'),
 ]
 Softening = Annotated[
     Annotated[Rows, _curve("factor", "temperature in K"), Tag("rows")]
-    | Annotated[JohnsonCookSoftening, Tag("johnson-cook")],
+    | Annotated[JohnsonCookSofteningKeys, Tag("johnson-cook")],
     _one_of('rows of [factor, temperature in K], or have law = "johnson-cook"'),
 ]
 Coefficient = Annotated[
@@ -165,7 +165,7 @@ def to_curve(keys: PhaseData, key: str, others: Iterable[PhaseData]) -> Any:
 
 def to_table(rows: Any, count: int) -> Any:
     """The solver's table, with room for `count` rows. It is constant before its first one."""
-    from fem.branching import is_traced
+    from fem.control_flow import is_traced
     from fem.laws import curves
 
     value, start = rows[0]

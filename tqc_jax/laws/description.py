@@ -11,7 +11,7 @@ from tqc_jax.keys.section import Section
 
 if TYPE_CHECKING:
     from fem.laws import Isotropic, Law
-    from tqc_jax.abaqus.problem import Problem
+    from tqc_jax.abaqus.problem import DeckProblem
 
 # A phase's keys as nested dictionaries. Their numbers may be JAX's tracers, for derivatives.
 PhaseData = Mapping[str, Any]
@@ -151,7 +151,7 @@ class Description:
         """The range of one of the `free` numbers of the phase."""
         return plain_range(path)
 
-    def abaqus_card(self, keys: PhaseData, problem: "Problem", program: str) -> Iterable[str]:
+    def abaqus_card(self, keys: PhaseData, problem: "DeckProblem", program: str) -> Iterable[str]:
         """The elastic and plastic cards under `*MATERIAL`, in mm, t, s and K."""
         raise InputError(f"a deck cannot hold {self.phase.name}.{self.key}")
 
@@ -174,7 +174,7 @@ def to_array(values: Any) -> Any:
     """Nested numbers as an array: JAX's if it is tracing one of them, and otherwise NumPy's."""
     import jax
 
-    from fem.branching import is_traced
+    from fem.control_flow import is_traced
 
     traced = any(map(is_traced, jax.tree.leaves(values)))
     return jax.numpy.array(values, float) if traced else np.array(values, float)

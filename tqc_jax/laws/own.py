@@ -25,7 +25,7 @@ from tqc_jax.laws.description import (
 
 if TYPE_CHECKING:
     from fem.laws import Law, State
-    from tqc_jax.abaqus.problem import Problem
+    from tqc_jax.abaqus.problem import DeckProblem
 
 Lattice = Annotated[Literal["fcc", "bcc", "hcp"], AnyCase]
 _ARRAY = tuple[Number, ...] | tuple[tuple[Number, ...], ...]
@@ -86,7 +86,7 @@ class Given(Description):
         numbers = _TANGENT_NUMBERS + sum(leaf.size for leaf in jax.tree.leaves(internal))
         return Memory._make(numbers * each for each in _BYTES_PER_NUMBER)
 
-    def abaqus_card(self, keys: PhaseData, problem: "Problem", program: str) -> Iterable[str]:
+    def abaqus_card(self, keys: PhaseData, problem: "DeckProblem", program: str) -> Iterable[str]:
         law: Any = self.law(keys)
         if program != "abaqus" or not hasattr(law, "abaqus_card"):
             raise InputError(f"a deck cannot hold {self.phase.name}.law, which is Python code")

@@ -23,14 +23,14 @@ from tqc_jax.laws.registry import law
 
 if TYPE_CHECKING:
     from fem.laws import Law
-    from tqc_jax.abaqus.problem import Problem
+    from tqc_jax.abaqus.problem import DeckProblem
 
 MAX_BACKSTRESSES = 16
 _BACKSTRESS_MEMORY = Memory(400, 900)
 _SIZES = {"p0": 0.01, "c": 0.01, "backstress": 10.0}  # of numbers that start at zero
 
 
-class Keys(Section):
+class IsotropicKeys(Section):
     youngs_modulus_mpa: Positive | None = None
     poisson_ratio: Annotated[Number, Field(gt=-1, lt=0.5)] | None = None
     hardening: curves.Hardening | None = None
@@ -64,7 +64,7 @@ class Elastic(Description):
     def flow_rows(self) -> tuple[tuple[float, float], ...] | None:
         return ()
 
-    def abaqus_card(self, keys: PhaseData, problem: "Problem", program: str) -> Iterable[str]:
+    def abaqus_card(self, keys: PhaseData, problem: "DeckProblem", program: str) -> Iterable[str]:
         from tqc_jax.abaqus.material import von_mises_cards
 
         return von_mises_cards(dict(keys), problem, program)

@@ -13,10 +13,11 @@ import numpy as np
 import scipy.fft
 
 from tqc_jax.dataset.samples import Samples
-from tqc_jax.learning import tables, texture
-from tqc_jax.learning.batch import Batch, over
-from tqc_jax.learning.curves import Curves
-from tqc_jax.learning.metrics import errors, learned_points
+from tqc_jax.learning.answers import tables
+from tqc_jax.learning.answers.curves import Curves
+from tqc_jax.learning.answers.metrics import errors, learned_points
+from tqc_jax.learning.inputs import texture
+from tqc_jax.learning.inputs.batch import Batch, over
 from tqc_jax.learning.run import Arrays, Run
 from tqc_jax.learning.settings import Settings
 from tqc_jax.learning.surrogate import Surrogate
@@ -110,7 +111,7 @@ class Fraction(Baseline):
         return batch.fractions[:, _minor_phases(batch.study)]
 
 
-class Mean(Fraction):
+class MeanBaseline(Fraction):
     """The training mean: a polynomial of degree 0."""
 
     degrees = (0,)
@@ -143,7 +144,11 @@ class TwoPoint(Baseline):
         return np.hstack([rows, [autocorrelation(grid) for grid in texture.alignment(batch)]])
 
 
-CLASSES: dict[str, type[Baseline]] = {"mean": Mean, "fraction": Fraction, "two-point": TwoPoint}
+CLASSES: dict[str, type[Baseline]] = {
+    "mean": MeanBaseline,
+    "fraction": Fraction,
+    "two-point": TwoPoint,
+}
 
 
 def _units(study: Study) -> np.ndarray:

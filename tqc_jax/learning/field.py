@@ -18,8 +18,8 @@ from jax import Array
 
 from tqc_jax.dataset.samples import Samples
 from tqc_jax.errors import InputError
-from tqc_jax.learning import tables, voxels
-from tqc_jax.learning.batch import Batch, is_coupled, joined, parts
+from tqc_jax.learning.answers import tables, voxels
+from tqc_jax.learning.inputs.batch import Batch, is_coupled, joined, parts
 from tqc_jax.learning.periodic.features import Describer
 from tqc_jax.learning.periodic.modes import WIDE_VECTORS
 from tqc_jax.learning.periodic.surrogate import Answer, Periodic
@@ -52,7 +52,7 @@ class _Voxels(NamedTuple):
     gain_k: Any  # like that: what a unit of it adds to the voxel's ΔT
 
 
-class Field(Periodic):
+class FieldSurrogate(Periodic):
     """The curves of `periodic`, and the final work and temperature rise of every voxel."""
 
     defaults: ClassVar = {"epochs": 30, "learning_rate": 5e-3, "batch_size": 512, "seed": 0}
@@ -150,7 +150,7 @@ def _train(run: Run, fitted: _Voxels, held_out: _Voxels) -> Any:
     squares fit leaves of the targets; both are then folded into its layers."""
     import optax  # Prediction is spared the import of Optax and Orbax.
 
-    from tqc_jax.learning import loop
+    from tqc_jax.learning.networks import loop
 
     settings, centre = run.settings, fitted.inputs.mean(0, float)
     variance, axes = np.linalg.eigh(np.cov(fitted.inputs.T))

@@ -30,9 +30,9 @@ def model_class(model: Any) -> type[Surrogate]:
 
         return Periodic
     if model == "field":
-        from tqc_jax.learning.field import Field
+        from tqc_jax.learning.field import FieldSurrogate
 
-        return Field
+        return FieldSurrogate
     if model not in baselines.CLASSES:
         raise InputError(f"there is no model {model}; the models are {', '.join(MODELS)}")
     return baselines.CLASSES[str(model)]

@@ -14,16 +14,16 @@ from tqc_jax.dataset.store import Dataset, open_dataset
 from tqc_jax.errors import InputError
 from tqc_jax.files.differences import differences
 from tqc_jax.files.folders import check_folder
-from tqc_jax.files.locking import contents, exclusive
+from tqc_jax.files.locks import contents, exclusive
 from tqc_jax.files.versions import library_versions
-from tqc_jax.learning.batch import over
-from tqc_jax.learning.metrics import errors, learned_points
+from tqc_jax.learning.answers.metrics import errors, learned_points
+from tqc_jax.learning.answers.voxels import field_errors
+from tqc_jax.learning.figures.parity import save_parity_plot
+from tqc_jax.learning.inputs.batch import over
 from tqc_jax.learning.models import model_class
-from tqc_jax.learning.parity import save_parity_plot
 from tqc_jax.learning.run import FORMAT, Run, is_run, open_run
 from tqc_jax.learning.settings import Settings
 from tqc_jax.learning.surrogate import Surrogate
-from tqc_jax.learning.voxels import field_errors
 
 _log = logging.getLogger(__name__)
 

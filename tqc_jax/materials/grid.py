@@ -21,13 +21,13 @@ _SEPARATORS = "\t;| ,"  # on a tie the comma loses, since it may be a decimal ma
 _WORD = re.compile(rf'"[^"]*"|{BRACKETS}|\S+(?: +{BRACKETS})?')
 
 
-class Grid(NamedTuple):
+class CellTable(NamedTuple):
     name: str  # a worksheet's; empty for text
     rows: list[list[str]]
     separator: str | None = None
 
 
-def read_grids(path: Path) -> list[Grid]:
+def read_grids(path: Path) -> list[CellTable]:
     """A text file's one grid, or one for each sheet of a workbook."""
     if path.is_file() and path.stat().st_size > MAX_BYTES:
         raise InputError(f"the file has over {MAX_BYTES // 10**6} MB; export fewer points")
@@ -44,7 +44,7 @@ def read_grids(path: Path) -> list[Grid]:
             _headings(line, row, widths[0][0]) if widths and row and not numeric(row[:1]) else row
             for line, row in zip(lines, rows, strict=True)
         ]
-    return [Grid("", rows, separator)]
+    return [CellTable("", rows, separator)]
 
 
 def numeric(row: list[str]) -> tuple[int, ...]:
@@ -52,7 +52,7 @@ def numeric(row: list[str]) -> tuple[int, ...]:
     return tuple([index for index, cell in enumerate(row) if NUMBER.fullmatch(cell)])
 
 
-def _worksheets(path: Path) -> list[Grid]:
+def _worksheets(path: Path) -> list[CellTable]:
     import python_calamine
 
     note(path)
@@ -70,7 +70,7 @@ def _worksheets(path: Path) -> list[Grid]:
     grids = []
     for sheet in sheets:
         rows = sheet.to_python(skip_empty_area=False)
-        grids.append(Grid(sheet.name, [[_text(cell) for cell in row] for row in rows]))
+        grids.append(CellTable(sheet.name, [[_text(cell) for cell in row] for row in rows]))
     return grids
 
 

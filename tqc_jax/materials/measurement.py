@@ -6,8 +6,8 @@ from tqc_jax.arguments import positive_number
 from tqc_jax.errors import InputError
 from tqc_jax.files.text import naming
 from tqc_jax.materials.channels import channel
-from tqc_jax.materials.choosing import beside, candidates, choose
-from tqc_jax.materials.record import Record, Test, records, true_values
+from tqc_jax.materials.column_choice import beside, candidates, choose
+from tqc_jax.materials.record import Specimen, Test, records, true_values
 from tqc_jax.materials.sheet import Sheet, major, read_sheets
 
 
@@ -47,7 +47,7 @@ def read_test(
         "temperature": (temperature_column, temperature_unit),
     }
 
-    def specimens(table: Sheet) -> list[Record]:
+    def specimens(table: Sheet) -> list[Specimen]:
         channels = {}
         for role, (wanted, unit) in given.items():
             if role in sizes:
@@ -61,7 +61,7 @@ def read_test(
     with naming(path):
         tables = read_sheets(Path(path), sheet)
         headed = [t for t in tables if candidates(t, "strain") and candidates(t, "stress")]
-        found: list[Record | InputError] = []
+        found: list[Specimen | InputError] = []
         for table in major(headed or tables):
             try:
                 found += specimens(table)

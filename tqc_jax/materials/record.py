@@ -9,7 +9,7 @@ import numpy as np
 from tqc_jax.errors import InputError
 from tqc_jax.materials import curve
 from tqc_jax.materials.channels import Channel
-from tqc_jax.materials.choosing import are_engineering, is_from_crosshead
+from tqc_jax.materials.column_choice import are_engineering, is_from_crosshead
 from tqc_jax.materials.sheet import Sheet
 
 _MIN_POINTS = 4
@@ -32,7 +32,7 @@ class Test(NamedTuple):
     assumptions: tuple[str, ...]  # sentences for the user
 
 
-class Record(NamedTuple):
+class Specimen(NamedTuple):
     """One specimen's readings by role, with a force per area and a travel per gauge length."""
 
     sheet: Sheet
@@ -41,14 +41,14 @@ class Record(NamedTuple):
     lines: np.ndarray
     notes: list[str]
 
-    def part(self, rows: slice | np.ndarray) -> "Record":
+    def part(self, rows: slice | np.ndarray) -> "Specimen":
         values = {role: own[rows] for role, own in self.values.items()}
         return self._replace(values=values, lines=self.lines[rows], notes=list(self.notes))
 
 
 def records(
     sheet: Sheet, channels: dict[str, Channel], sizes: dict[str, float | None]
-) -> list[Record]:
+) -> list[Specimen]:
     """The specimens in a table, without the rows in which the strain or stress has no reading."""
     pair = [channels[role].column for role in sizes]
     if pair[0] is pair[1]:
@@ -72,7 +72,7 @@ def records(
     for role, size in sizes.items():
         if channels[role].unit.quantity != role and size:
             values[role] = values[role] / size
-    whole = Record(sheet, channels, values, np.array(sheet.lines), notes).part(read)
+    whole = Specimen(sheet, channels, values, np.array(sheet.lines), notes).part(read)
     parts = curve.runs(whole.values["strain"], whole.values["stress"], whole.values.get("time"))
     found = [whole.part(part) for part in parts]
     if parts[-1].stop < len(whole.lines):
@@ -83,7 +83,11 @@ def records(
 
 
 def true_values(
-    record: Record, path: Path, engineering: bool | None, compression: bool | None, notes: list[str]
+    record: Specimen,
+    path: Path,
+    engineering: bool | None,
+    compression: bool | None,
+    notes: list[str],
 ) -> Test:
     """A record with its real signs, in ε = ln(1 + e) and σ = s·(1 + e)."""
     notes = list(dict.fromkeys(notes + record.notes))
@@ -143,7 +147,7 @@ def _described(sheet: Sheet, role: str, channel: Channel, size: float | None) ->
 
 
 def _signed(
-    record: Record,
+    record: Specimen,
     strain: np.ndarray,
     stress: np.ndarray,
     compression: bool | None,
@@ -173,7 +177,7 @@ def _signed(
     return strain, stress
 
 
-def _time(record: Record, notes: list[str]) -> np.ndarray | None:
+def _time(record: Specimen, notes: list[str]) -> np.ndarray | None:
     """The time in s, with its gaps filled in."""
     time = record.values.get("time")
     if time is None or not (known := np.isfinite(time)).any():
@@ -186,7 +190,7 @@ def _time(record: Record, notes: list[str]) -> np.ndarray | None:
     return time
 
 
-def _temperature(record: Record, notes: list[str]) -> tuple[np.ndarray | None, bool]:
+def _temperature(record: Specimen, notes: list[str]) -> tuple[np.ndarray | None, bool]:
     """The temperature in K, and whether it is a rise."""
     values = record.values.get("temperature")
     if values is None or not np.isfinite(values).any():

@@ -10,7 +10,7 @@ import numpy as np
 
 from tqc_jax.errors import InputError
 from tqc_jax.materials.cells import decimal_marks, parse_cells
-from tqc_jax.materials.grid import Grid, numeric, read_grids
+from tqc_jax.materials.grid import CellTable, numeric, read_grids
 from tqc_jax.materials.headings import BRACKETS, Heading
 from tqc_jax.materials.units import parse_unit
 
@@ -69,7 +69,7 @@ def major(sheets: list[Sheet]) -> list[Sheet]:
     return [sheet for sheet in sheets if len(sheet.lines) >= _MINOR * longest]
 
 
-def _tables(grid: Grid) -> list[Sheet]:
+def _tables(grid: CellTable) -> list[Sheet]:
     rows = grid.rows
     places = {
         n: at

@@ -9,10 +9,10 @@ from tqc_jax.errors import InputError
 from tqc_jax.files.outputs import PLOT, TABLE, Output, check_outputs, writing
 from tqc_jax.files.text import naming
 from tqc_jax.materials import curve
-from tqc_jax.materials.fitting import PROOF_STRAIN, elastic_line, fit_table, response
 from tqc_jax.materials.measurement import read_test
 from tqc_jax.materials.record import Test
 from tqc_jax.materials.table import Table
+from tqc_jax.materials.table_fit import PROOF_STRAIN, elastic_line, fit_table, response
 
 
 class Fit(NamedTuple):

@@ -12,7 +12,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from fem.grid import Each, Field
+from fem.grid import Field, OverPoints
 from fem.problem import Parameters, Point
 from fem.step import Record
 from fem.tensors import MANDEL, product, trace
@@ -122,7 +122,7 @@ def _nonlinearity(parameters: Parameters, point: Point) -> Array:
     its work on ε, summed with and without its sign; and the angle of rotation.
     """
 
-    def terms(each: Each, gradient: Array, own: tuple, shared: tuple) -> tuple:
+    def terms(each: OverPoints, gradient: Array, own: tuple, shared: tuple) -> tuple:
         kinematics, mean = shared
         H, σ = gradient.mean(0), kinematics.cauchy(*own).mean(0)
         ε = (H + H.T) / 2

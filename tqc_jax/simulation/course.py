@@ -16,7 +16,7 @@ from tqc_jax.simulation.localisation import Localisation
 from tqc_jax.study import Study
 
 
-class Position(Protocol):
+class LoadedCell(Protocol):
     """A cell at an equilibrium. Reading it may take a copy from a GPU."""
 
     @property
@@ -34,7 +34,7 @@ class Course:
         self.watch, self.localisation = Watch(study), Localisation()
         self._limits = Limits(study, cell)
 
-    def add(self, at: Position, record: Record) -> bool:
+    def add(self, at: LoadedCell, record: Record) -> bool:
         """Take in the next increment. False if the solve must end there, or start again."""
         done = len(self.records)
         if self._limits.apply and (limit := Limit(self._limits.passed(at.parameters, at.point))):
@@ -55,11 +55,11 @@ class Course:
         if failure := failures.unconverged(self.study, walk, len(self.records)):
             self._fail(walk, walk.record, failure)
 
-    def snapshot(self, at: Position) -> Snapshot:
+    def snapshot(self, at: LoadedCell) -> Snapshot:
         """The cell at its last recorded increment."""
         increment = len(self.records) - 1
         return Snapshot(self.study, self.cell, self.tqc, increment, at.parameters, at.point)
 
-    def _fail(self, at: Position, record: Record, failure: ConvergenceError) -> None:
+    def _fail(self, at: LoadedCell, record: Record, failure: ConvergenceError) -> None:
         self.failure = failure
         self.watch.see(at.parameters, at.point, record, last=True)

@@ -16,9 +16,9 @@ from tqc_jax.errors import InputError
 from tqc_jax.files.outputs import PLOT, Output, check_outputs
 from tqc_jax.images import Cell, ImageLike, to_cell
 from tqc_jax.messages import table
-from tqc_jax.simulation import elastic, engines, model, resources, yielding
+from tqc_jax.simulation import elastic, engines, model, resources, yield_surfaces
 from tqc_jax.simulation.solution import json_value
-from tqc_jax.simulation.yielding import YieldSurface
+from tqc_jax.simulation.yield_surfaces import YieldSurface
 from tqc_jax.study import Study
 from tqc_jax.study.file import load_study
 
@@ -81,10 +81,12 @@ def properties(
 ) -> Properties:
     """The effective properties of an image. `yield_surface` names two stresses, such as "xx,yy"."""
     study, engine = load_study(study), engines.choose(engine)
-    plane = None if yield_surface is None else yielding.plane_of(yield_surface, study)
+    plane = None if yield_surface is None else yield_surfaces.plane_of(yield_surface, study)
     cell = to_cell(image, study)
     conductivities = _conductivities(study)
-    per_voxel = engines.bytes_per_voxel(study, engine) + yielding.BYTES_PER_VOXEL * bool(plane)
+    per_voxel = engines.bytes_per_voxel(study, engine) + yield_surfaces.BYTES_PER_VOXEL * bool(
+        plane
+    )
     resources.check_memory(per_voxel, cell.phase.shape, engine=engine)
     small = study.replace(
         load={
@@ -102,9 +104,9 @@ def properties(
             for stress, point in elastic.unit_responses(parameters, frames, dtype, using)
         ]
         stiffness = elastic.symmetric([stress for stress, _ in responses])
-        setting = yielding.Setting(parameters, frames, dtype, using, _rate(study), small)
+        setting = yield_surfaces.YieldProblem(parameters, frames, dtype, using, _rate(study), small)
         fields = [own for _, own in responses]
-        surface = yielding.surfaces(setting, plane, stiffness, fields) if plane else None
+        surface = yield_surfaces.surfaces(setting, plane, stiffness, fields) if plane else None
     voigt = MANDEL.max((1, 2))
     conductivity = conductivities and _conductivity(parameters.grid, cell, conductivities, study)
     files = (*cell.files, *study.files)
@@ -119,7 +121,8 @@ def _rate(study: Study) -> float | None:
     if duration_s is None:
         return None
     return (
-        max(map(abs, step.strains.values()), default=0) / duration_s or yielding.OFFSET / duration_s
+        max(map(abs, step.strains.values()), default=0) / duration_s
+        or yield_surfaces.OFFSET / duration_s
     )
 
 

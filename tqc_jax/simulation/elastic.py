@@ -11,10 +11,10 @@ from jax import Array
 from fem import kinematics
 from fem.engines import Engine
 from fem.errors import ConvergenceError
-from fem.grid import Each
+from fem.grid import OverPoints
 from fem.laws.elasticity import Anisotropic
 from fem.laws.mixture import Mixture
-from fem.load import Leg, Load
+from fem.load import Leg, LoadPath
 from fem.path import Walk
 from fem.problem import Parameters, Point, cast
 from fem.tensors import positive_inverse, product
@@ -38,7 +38,7 @@ def unit_responses(
     )
     for strain in UNIT_STRAIN * np.eye(6):
         walk = Walk.single(linear, frames, dtype, engine)
-        records = list(walk.follow(Load.of([Leg(np.eye(6), strain, np.zeros(6), 1)])))
+        records = list(walk.follow(LoadPath.of([Leg(np.eye(6), strain, np.zeros(6), 1)])))
         if not records:
             raise ConvergenceError(
                 "no elastic equilibrium was found; try a looser solver.tolerance"
@@ -65,7 +65,7 @@ def compliance(stiffness: np.ndarray) -> np.ndarray:
 def energy(parameters: Parameters, point: Point) -> Array:
     """Σ ½σ:C⁻¹:σ over the voxels, per voxel volume."""
 
-    def own(each: Each, corners: None, local: tuple, compliances: Array) -> tuple:
+    def own(each: OverPoints, corners: None, local: tuple, compliances: Array) -> tuple:
         phase, stress = local
         strain = product(stress, compliances[jnp.maximum(phase, 0)])
         return None, None, jnp.sum(stress * strain, 1).mean() / 2

@@ -16,9 +16,9 @@ import jax
 import numpy as np
 import platformdirs
 
+from fem import kernels
 from fem.engines import Engine
 from fem.grid import LANES, Grid
-from fem.kernels import calling
 from tqc_jax.errors import InputError
 from tqc_jax.laws.description import Memory
 from tqc_jax.messages import by
@@ -64,7 +64,7 @@ def bytes_per_voxel(
     if study.element == "reduced":
         own = own / 8 + _ONE_POINT_BYTES
     own *= np.dtype(precision).itemsize / 4
-    if not (gpu or (fused and calling.enabled())):
+    if not (gpu or (fused and kernels.enabled())):
         own *= _UNFUSED
     return own + (engine == "dolfinx") * _DOLFINX_BYTES
 

@@ -3,11 +3,11 @@
 from pathlib import Path
 
 from tqc_jax.abaqus.deck import write_deck
-from tqc_jax.abaqus.problem import Leg, Problem, check, remarks
+from tqc_jax.abaqus.problem import DeckProblem, DeckStep, check, remarks
 from tqc_jax.files.outputs import Kind, Output, check_outputs, writing
 from tqc_jax.images import Cell, ImageLike, as_image, to_cell
 from tqc_jax.images.image import count_labels
-from tqc_jax.images.writing import write_image
+from tqc_jax.images.writer import write_image
 from tqc_jax.study import Study
 from tqc_jax.study.file import load_study
 
@@ -43,10 +43,10 @@ def export(
     return list(remarks(problem, program))
 
 
-def _problem(cell: Cell, study: Study) -> Problem:
+def _problem(cell: Cell, study: Study) -> DeckProblem:
     data, load = study.to_data(), study.load
     legs = [
-        Leg(
+        DeckStep(
             step.strain.given,
             step.stress_mpa.given,
             None if step.deformation_gradient is None else step.deformation_gradient.given,
@@ -55,7 +55,7 @@ def _problem(cell: Cell, study: Study) -> Problem:
         )
         for step, increments, duration_s in load.legs
     ]
-    return Problem(
+    return DeckProblem(
         study.name,
         cell.phase,
         cell.voxel_size_mm,

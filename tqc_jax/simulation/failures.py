@@ -2,11 +2,11 @@
 
 import numpy as np
 
+from fem.attempts import MAX_ATTEMPTS, MAX_CUTBACKS
 from fem.convergence import MAX_EVALUATIONS, Status
 from fem.errors import ConvergenceError
 from fem.kinematics import Mean
 from fem.path import Walk
-from fem.stepping import MAX_ATTEMPTS, MAX_CUTBACKS
 from fem.tensors import COMPONENTS, MANDEL
 from tqc_jax.simulation import limits
 from tqc_jax.simulation.limits import Limit

@@ -9,8 +9,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from fem.branching import is_traced, namespace
-from fem.grid import Each
+from fem.control_flow import is_traced, namespace
+from fem.grid import OverPoints
 from fem.kinematics import Kinematics
 from fem.laws.mixture import Mixture
 from fem.problem import Parameters, Point
@@ -168,7 +168,7 @@ def nodes_mm(cell: Cell) -> np.ndarray:
 def _stresses(parameters: Parameters, point: Point) -> tuple[Array, Array, Array]:
     """Cauchy's stress, von Mises's, and the mean stress over that."""
 
-    def invariants(each: Each, corners: None, own: tuple, kinematics: Kinematics) -> tuple:
+    def invariants(each: OverPoints, corners: None, own: tuple, kinematics: Kinematics) -> tuple:
         stress = kinematics.cauchy(*own)
         components = jax.vmap(vector)(stress)
         mises, mean = von_mises(components.T).mean(), components[:, 5].mean() / ROOT_3
@@ -182,7 +182,7 @@ def _stresses(parameters: Parameters, point: Point) -> tuple[Array, Array, Array
 def _law_fields(names: tuple[str, ...], parameters: Parameters, point: Point) -> dict[str, Array]:
     """The voxel fields that the laws name. One is zero where the voxel's law does not have it."""
 
-    def means(each: Each, corners: None, own: tuple, laws: Mixture) -> tuple:
+    def means(each: OverPoints, corners: None, own: tuple, laws: Mixture) -> tuple:
         phase, state = own
         found = each(lambda at_point: laws.fields(phase, at_point), state)
         none = jnp.zeros_like(state.plastic_strain)

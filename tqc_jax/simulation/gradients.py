@@ -22,7 +22,7 @@ from tqc_jax.simulation.fields import Snapshot
 from tqc_jax.simulation.limits import Limit, Limits
 from tqc_jax.simulation.outcome import Outcome
 from tqc_jax.simulation.parameters import Number, Problem, replaced, select
-from tqc_jax.simulation.solving import pilot
+from tqc_jax.simulation.solver import pilot
 from tqc_jax.study import Study
 from tqc_jax.study.file import load_study
 

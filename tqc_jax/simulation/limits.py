@@ -11,8 +11,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from fem.branching import namespace
-from fem.grid import Each, Field
+from fem.control_flow import namespace
+from fem.grid import Field, OverPoints
 from fem.laws.curves import Melting, Table
 from fem.laws.mixture import pick
 from fem.problem import Parameters, Point
@@ -87,7 +87,7 @@ def strength_left(parameters: Parameters, point: Point) -> Array:
 def volumes(parameters: Parameters, point: Point, voxels: Array) -> tuple[Array, Array]:
     """The least and the mean det F of each voxel's Gauss points; 1 outside the mask `voxels`."""
 
-    def growth(each: Each, gradient: Array, local: None, shared: None) -> tuple:
+    def growth(each: OverPoints, gradient: Array, local: None, shared: None) -> tuple:
         J = each(lambda H: determinant(identity(H) + H), gradient)
         return None, (J.min(), J.mean()), None
 

@@ -6,14 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from fem import kinematics
+from fem import kernels, kinematics
 from fem.grid import Grid
-from fem.heat import Medium, Thermal
-from fem.kernels import calling
+from fem.heat import Thermal, ThermalPhase
 from fem.law_check import runs_in_kernels
 from fem.laws import Law
 from fem.laws.mixture import stack
-from fem.load import Leg, Load
+from fem.load import Leg, LoadPath
 from fem.problem import Parameters
 from tqc_jax.images import Cell
 from tqc_jax.laws import Description, curves
@@ -31,14 +30,14 @@ def to_grid(cell: Cell, study: Study) -> Grid:
     """The cell's grid. It uses the kernels if they are enabled and compute the laws rightly."""
     resources.check_process()
     time_s = max((leg.duration_s or 0.0) / leg.increments for leg in study.load.legs)
-    fused = calling.enabled() and all(
+    fused = kernels.enabled() and all(
         runs_in_kernels(law, time_s, study.heat.initial_temperature_k, study.precision)
         for law in laws(study)
     )
     return Grid.of(cell.phase.shape, cell.voxel_size_mm, fused)
 
 
-def to_load(study: Study) -> Load:
+def to_load(study: Study) -> LoadPath:
     legs = []
     for step, increments, duration_s in study.load.legs:
         if step.deformation_gradient is None:
@@ -49,10 +48,10 @@ def to_load(study: Study) -> Load:
         legs.append(leg._replace(duration=duration_s or 0.0, growth=float(growth)))
     coupled = study.kinematics == "finite" or study.heat_keys
     graded = study.solver.steps == "fixed"
-    return stepped(Load.of(legs, LONGEST_STEP if coupled else math.inf, graded), study)
+    return stepped(LoadPath.of(legs, LONGEST_STEP if coupled else math.inf, graded), study)
 
 
-def stepped(load: Load, study: Study) -> Load:
+def stepped(load: LoadPath, study: Study) -> LoadPath:
     """A load under the study's step control, if it has that."""
     if study.solver.steps == "fixed":
         return load
@@ -109,7 +108,7 @@ def laws(study: Study, data: Keys | None = None) -> list[Law | None]:
 def _thermal(study: Study, data: Keys, tqc: Any, edge_mm: float) -> Thermal:
     rows = curves.most_rows(data["phase"], "tqc") + 1
 
-    def medium(phase: Keys, law: Description) -> Medium:
+    def medium(phase: Keys, law: Description) -> ThermalPhase:
         def number(key: str) -> Any:
             return 0.0 if phase[key] is None else phase[key]
 
@@ -117,7 +116,7 @@ def _thermal(study: Study, data: Keys, tqc: Any, edge_mm: float) -> Thermal:
         β = 1.0 if stores else tqc if phase["tqc"] is None else phase["tqc"]
         # From W/(m·K) to MPa·edge²/(s·K).
         conductivity = number("conductivity_w_m_k") / edge_mm**2 if study.conducts else None
-        return Medium(
+        return ThermalPhase(
             capacity=1e-6 * number("density_kg_m3") * number("specific_heat_j_kg_k"),
             fraction=curves.to_table(β if isinstance(β, tuple | list) else [(β, 0.0)], rows),
             stores=float(stores or law.stores_energy),

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fem.branching import namespace
+from fem.control_flow import namespace
 from fem.step import Record
 from fem.tensors import MANDEL, axes
 from tqc_jax.simulation import elastic, heat

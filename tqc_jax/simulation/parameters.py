@@ -10,7 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from fem.load import Load
+from fem.load import LoadPath
 from fem.problem import Parameters, cast
 from tqc_jax.errors import InputError
 from tqc_jax.images import Cell
@@ -120,7 +120,7 @@ class Problem:
         sloped = study.model_copy(update={"heat": study.heat.model_copy(update={"tqc_slope": 1.0})})
         self._load = model.to_load(sloped)
 
-    def arrays(self, values: Array) -> tuple[Parameters, Load]:
+    def arrays(self, values: Array) -> tuple[Parameters, LoadPath]:
         """The solver's arguments, in the precision of the values. JAX must be tracing those."""
         data = copy.deepcopy(self._data)
         for number, value in zip(self.numbers, values, strict=True):

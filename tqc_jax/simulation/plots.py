@@ -14,8 +14,8 @@ from matplotlib.ticker import MaxNLocator
 from fem.tensors import COMPONENTS, axes
 from tqc_jax.errors import InputError
 from tqc_jax.files.outputs import writing
-from tqc_jax.images.drawing import box_nodes, draw_voxels
 from tqc_jax.images.orientations import from_euler, ipf_colours
+from tqc_jax.images.pictures import box_nodes, draw_voxels
 from tqc_jax.messages import by
 from tqc_jax.simulation.fields import check_drawable
 

@@ -70,7 +70,7 @@ class Step(Section):
         return self
 
 
-class Leg(NamedTuple):
+class TimedStep(NamedTuple):
     """A step as it is run."""
 
     step: Step
@@ -103,7 +103,7 @@ class Load(Section):
     strain_rate_per_s: Positive | None = None
 
     @cached_property
-    def legs(self) -> tuple[Leg, ...]:
+    def legs(self) -> tuple[TimedStep, ...]:
         """The turning points or the steps, `cycles` times over."""
         turning = [Step.model_validate({"strain": {self.component: end}}) for end in self.strain]
         legs, reached = [], dict.fromkeys(Symmetric.model_fields, 0.0)
@@ -112,7 +112,7 @@ class Load(Section):
             if duration is None and self.strain_rate_per_s:
                 changes = [abs(end - reached.get(ij, math.nan)) for ij, end in ends.items()]
                 duration = float(np.max(changes, initial=0)) / self.strain_rate_per_s
-            legs.append(Leg(step, step.increments or self.increments, duration))
+            legs.append(TimedStep(step, step.increments or self.increments, duration))
             reached = ends
         return tuple(legs)
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from tqc_jax.errors import InputError
 from tqc_jax.files.text import beside, naming, read_lines
-from tqc_jax.materials.grid import Grid, read_grids
+from tqc_jax.materials.grid import CellTable, read_grids
 
 _COLUMNS = "label, phi1_deg, Phi_deg, phi2_deg and, with several phases, phase"
 _ANGLES = ("phi1", "phi", "phi2")
@@ -69,7 +69,7 @@ def _table_rows(path: Path) -> Iterator[list[Any]]:
             yield [_number(label), *degrees, *numbered]
 
 
-def _header(grids: list[Grid]) -> tuple[Grid, int, list[str]]:
+def _header(grids: list[CellTable]) -> tuple[CellTable, int, list[str]]:
     """The first grid with a row that heads the angles, its number, and its plain headings."""
     for grid in grids:
         for number, row in enumerate(grid.rows, start=1):

@@ -11,7 +11,7 @@ import zarr
 import tqc_jax
 from tqc_jax import InputError, open_dataset, verify
 from tqc_jax.dataset import samples as samples_module
-from tqc_jax.images.generating import generate_cell, generate_image
+from tqc_jax.images.generation import generate_cell, generate_image
 from tqc_jax.study.vary import draw
 
 MODULUS = "soft.youngs_modulus_mpa"

@@ -7,7 +7,7 @@ import tifffile
 
 from tqc_jax import InputError, image_set, read_image
 from tqc_jax.images import Image, to_cell
-from tqc_jax.images.preparing import prepare
+from tqc_jax.images.preparation import prepare
 
 
 @pytest.mark.parametrize(

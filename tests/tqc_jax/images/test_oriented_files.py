@@ -6,7 +6,7 @@ import pytest
 
 from tqc_jax import InputError, generate, image_set, read_image
 from tqc_jax.images import to_cell
-from tqc_jax.images.writing import write_image
+from tqc_jax.images.writer import write_image
 
 ANGLES = np.array([[0, 0, 0], [302.25, 85.5, 10.125], [77.5, 77.25, 56.75], [110.75, 107.5, 101.5]])
 PHASE = np.array([0, 1, 2, 1])

@@ -12,7 +12,7 @@ from scipy.integrate import solve_ivp
 
 import tqc_jax
 from tqc_jax import InputError
-from tqc_jax.images.generating import generate_cell
+from tqc_jax.images.generation import generate_cell
 from tqc_jax.laws import registry
 from tqc_jax.materials.record import Test as Measured
 

@@ -5,9 +5,9 @@ import pytest
 
 import tqc_jax
 from tqc_jax.images import Cell
-from tqc_jax.learning.baselines import Fraction, Mean, TwoPoint
-from tqc_jax.learning.batch import Batch
-from tqc_jax.learning.metrics import errors
+from tqc_jax.learning.answers.metrics import errors
+from tqc_jax.learning.baselines import Fraction, MeanBaseline, TwoPoint
+from tqc_jax.learning.inputs.batch import Batch
 
 PAPER = tqc_jax.load_study("paper")
 
@@ -24,17 +24,17 @@ def test_each_baseline_gains_from_what_it_sees(made_up):
         )
         return errors(surrogate.evaluate(test), test.temperature_rise_k[:, 8:])["rmse_k"]
 
-    assert rmse(Mean) > 5 * rmse(Fraction) > 50 * rmse(TwoPoint)
+    assert rmse(MeanBaseline) > 5 * rmse(Fraction) > 50 * rmse(TwoPoint)
 
 
 def test_the_mean_is_the_training_mean(made_up):
     train = made_up().samples().split().train
-    curves = fitted(Mean, made_up())[0].predict(train.phase[3])
+    curves = fitted(MeanBaseline, made_up())[0].predict(train.phase[3])
     np.testing.assert_allclose(curves.plastic_work_j[0], train.plastic_work_j.mean(0))
     np.testing.assert_allclose(curves.stress_mpa[0], train.stress_mpa.mean(0))
 
 
-@pytest.mark.parametrize("kind", [Mean, Fraction, TwoPoint])
+@pytest.mark.parametrize("kind", [MeanBaseline, Fraction, TwoPoint])
 def test_tqc_is_exact_and_periodic_shifts_change_nothing(made_up, kind):
     surrogate, test = fitted(kind, made_up())
     images = [test.phase[1], np.roll(test.phase[1], (1, 2, 3), (0, 1, 2))]
@@ -65,7 +65,7 @@ def test_a_tiled_image_heats_alike_and_works_eight_times_as_much(made_up):
     np.testing.assert_allclose(8 * curves.plastic_work_j[0], curves.plastic_work_j[1])
 
 
-@pytest.mark.parametrize("kind", [Mean, Fraction, TwoPoint])
+@pytest.mark.parametrize("kind", [MeanBaseline, Fraction, TwoPoint])
 def test_the_smallest_dataset_and_one_without_variety(made_up, kind):
     train, validation, test = made_up(4).samples().split()
     for own in (train, train[np.array([0, 0])]):

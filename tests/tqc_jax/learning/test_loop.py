@@ -7,7 +7,7 @@ import pytest
 
 from fem.errors import ConvergenceError
 from tqc_jax.errors import InputError
-from tqc_jax.learning import loop
+from tqc_jax.learning.networks import loop
 from tqc_jax.learning.run import Run
 
 X = np.random.default_rng(0).normal(size=(11, 3)).astype(np.float32)

@@ -11,7 +11,7 @@ from flax import nnx
 
 import tqc_jax
 from tqc_jax.errors import InputError
-from tqc_jax.learning import loop
+from tqc_jax.learning.networks import loop
 from tqc_jax.learning.own import graph, identity
 from tqc_jax.learning.own.adapter import adapt
 

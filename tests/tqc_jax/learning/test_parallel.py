@@ -5,7 +5,7 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tqc_jax.learning.parallel import batched, batches
+from tqc_jax.learning.networks.parallel import batched, batches
 
 
 @given(st.integers(1, 200), st.integers(1, 40), st.integers(1, 8))

@@ -10,8 +10,9 @@ import tqc_jax
 from tqc_jax.errors import InputError
 from tqc_jax.images import Cell
 from tqc_jax.images.orientations import from_euler
-from tqc_jax.learning import tables, texture
-from tqc_jax.learning.batch import Batch, over
+from tqc_jax.learning.answers import tables
+from tqc_jax.learning.inputs import texture
+from tqc_jax.learning.inputs.batch import Batch, over
 from tqc_jax.learning.periodic.pure import flow_curve
 
 GRID = {"shape": [5, 4, 3], "particles": [1, 3], "diameter_voxels": [1, 3], "fraction": [0.05, 0.3]}

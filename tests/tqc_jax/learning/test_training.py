@@ -7,7 +7,7 @@ import pytest
 
 import tqc_jax
 from tqc_jax.errors import InputError
-from tqc_jax.files.locking import exclusive
+from tqc_jax.files.locks import exclusive
 
 PAPER = tqc_jax.load_study("paper")
 

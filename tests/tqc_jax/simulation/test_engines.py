@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import tqc_jax
-from fem.kernels import loading
+from fem.kernels import linker
 from tqc_jax import load_study, solve
 from tqc_jax.images import to_cell
 from tqc_jax.simulation import engines, model
@@ -77,7 +77,7 @@ def test_the_kernels_can_be_turned_off(image, monkeypatch):
     study = PAPER.replace(load={"increments": 4})
     fused, needed = solve(image, study), engines.bytes_per_voxel(study, "jax")
     monkeypatch.setenv("TQC_KERNELS", "0")
-    monkeypatch.setattr(loading, "register", lambda *_: pytest.fail("a kernel was built"))
+    monkeypatch.setattr(linker, "register", lambda *_: pytest.fail("a kernel was built"))
     assert not model.to_grid(to_cell(image, study), study).fused
     np.testing.assert_allclose(solve(image, study).stress_mpa, fused.stress_mpa, rtol=1e-4)
     assert engines.bytes_per_voxel(study, "jax") > 2 * needed

@@ -18,6 +18,7 @@ solver = { tolerance = 1e-11, precision = "float64" }
 heat.loss_time_s = 5
 [load]
 increments = 3
+kinematics = "small"
 step = [
   { strain = { xx = 0.01 }, duration_s = 1 },
   { stress_mpa = { xy = 50 }, duration_s = 1 },

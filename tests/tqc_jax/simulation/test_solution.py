@@ -9,7 +9,7 @@ import tqc_jax
 from tqc_jax import InputError, load_study, solve
 from tqc_jax.images import to_cell
 from tqc_jax.simulation.fields import hot_spot
-from tqc_jax.simulation.solving import solve_many
+from tqc_jax.simulation.solver import solve_many
 
 IMAGE = (np.random.default_rng(0).random((5, 4, 3)) < 0.3).astype(np.uint8)
 PAPER = load_study("paper")

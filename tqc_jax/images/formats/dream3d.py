@@ -19,7 +19,7 @@ _NUMBERS = ("featureids", "grainids")
 _ORIENTATIONS = ("avgeulerangles", "eulerangles", "avgquats", "quats")
 
 
-class Geometry(NamedTuple):
+class ImageGeometry(NamedTuple):
     shape: tuple[int, ...]  # x, y, z
     spacing: np.ndarray | None
     unit: str | None
@@ -42,16 +42,16 @@ def read(arrays: Sequence[h5py.Dataset], array: str | None) -> Image:
     return image._replace(grains=grains, grain_labels=_plain(data.name) in _NUMBERS)
 
 
-def geometry(data: h5py.Dataset) -> Geometry | None:
+def geometry(data: h5py.Dataset) -> ImageGeometry | None:
     """The grid to which an array belongs, whatever its groups are called."""
     container = data.parent.parent
     if "_SIMPL_GEOMETRY/DIMENSIONS" in container:
         old = container["_SIMPL_GEOMETRY"]
         spacing = old["SPACING"][()] if "SPACING" in old else None
-        return Geometry(tuple(old["DIMENSIONS"][()]), spacing, None)
+        return ImageGeometry(tuple(old["DIMENSIONS"][()]), spacing, None)
     if "_DIMENSIONS" in (new := container.attrs):
         unit = _NX_UNITS.get(np.ravel(new.get("Units", -1))[0])
-        return Geometry(tuple(new["_DIMENSIONS"]), new.get("_SPACING"), unit)
+        return ImageGeometry(tuple(new["_DIMENSIONS"]), new.get("_SPACING"), unit)
     return None
 
 

@@ -16,13 +16,13 @@ from scipy.special import logit
 from tqc_jax.dataset.samples import Samples
 from tqc_jax.errors import InputError
 from tqc_jax.images import Cell
-from tqc_jax.learning import texture
-from tqc_jax.learning.batch import Batch, is_coupled, over
+from tqc_jax.learning.answers.curves import Curves
+from tqc_jax.learning.answers.metrics import learned_points, representatives
 from tqc_jax.learning.cnn.network import MOMENTUM, ConvNet
 from tqc_jax.learning.cnn.specs import PROTOCOL, SPECS
-from tqc_jax.learning.curves import Curves
-from tqc_jax.learning.metrics import learned_points, representatives
-from tqc_jax.learning.parallel import AXIS, batched, batches, on_devices, take
+from tqc_jax.learning.inputs import texture
+from tqc_jax.learning.inputs.batch import Batch, is_coupled, over
+from tqc_jax.learning.networks.parallel import AXIS, batched, batches, on_devices, take
 from tqc_jax.learning.run import Arrays, Run
 from tqc_jax.learning.settings import Settings
 from tqc_jax.learning.surrogate import Surrogate
@@ -57,7 +57,7 @@ class ConvSurrogate(Surrogate):
 
     @classmethod
     def fit(cls, run: Run, train: Samples, validation: Samples) -> Arrays:
-        from tqc_jax.learning import loop  # Prediction is spared the import of Orbax.
+        from tqc_jax.learning.networks import loop  # Prediction is spared the import of Orbax.
 
         points, settings = learned_points(run.study), run.settings
         rises_k = train.temperature_rise_k[:, points]

@@ -7,10 +7,10 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from tqc_jax.learning import tables
-from tqc_jax.learning.batch import Batch
+from tqc_jax.learning.answers import tables
+from tqc_jax.learning.answers.voxels import learned_fields
+from tqc_jax.learning.inputs.batch import Batch
 from tqc_jax.learning.own.adapter import Adapted, Named, adapt
-from tqc_jax.learning.voxels import learned_fields
 from tqc_jax.study import Study
 
 

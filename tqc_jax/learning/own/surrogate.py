@@ -15,15 +15,15 @@ from jax import Array
 from tqc_jax.dataset.samples import Samples
 from tqc_jax.errors import InputError
 from tqc_jax.images import Cell
-from tqc_jax.learning import tables, voxels
-from tqc_jax.learning.batch import Batch, over, parts
-from tqc_jax.learning.curves import Curves
-from tqc_jax.learning.metrics import learned_points
+from tqc_jax.learning.answers import tables, voxels
+from tqc_jax.learning.answers.curves import Curves
+from tqc_jax.learning.answers.metrics import learned_points
+from tqc_jax.learning.inputs.batch import Batch, over, parts
+from tqc_jax.learning.networks.parallel import batched, take
 from tqc_jax.learning.own import identity
 from tqc_jax.learning.own.adapter import check_module
 from tqc_jax.learning.own.graph import from_graph, to_graph
 from tqc_jax.learning.own.network import Inputs, Network
-from tqc_jax.learning.parallel import batched, take
 from tqc_jax.learning.run import Arrays, Run
 from tqc_jax.learning.settings import Settings
 from tqc_jax.learning.surrogate import Surrogate
@@ -70,7 +70,7 @@ class Own(Surrogate):
 
     @classmethod
     def fit(cls, run: Run, train: Samples, validation: Samples) -> Arrays:
-        from tqc_jax.learning import loop  # Prediction is spared the import of Orbax.
+        from tqc_jax.learning.networks import loop  # Prediction is spared the import of Orbax.
 
         settings, first = run.settings, Inputs.of(Batch.of(train[:1]))
         network = Network.of(run.study, cls.module, first, settings.seed)

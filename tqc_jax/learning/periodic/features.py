@@ -7,8 +7,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tqc_jax.learning import tables, texture
-from tqc_jax.learning.batch import Batch, is_coupled, learns_tqc
+from tqc_jax.learning.answers import tables
+from tqc_jax.learning.inputs import texture
+from tqc_jax.learning.inputs.batch import Batch, is_coupled, learns_tqc
 from tqc_jax.learning.periodic.pure import flow_of, has_pure_curves, pure_tables
 from tqc_jax.learning.periodic.scheme import Scheme
 from tqc_jax.learning.periodic.sweeps import INVARIANTS, PAIRS, Sweeper

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from tqc_jax.errors import InputError
-from tqc_jax.images.generating import generate_cell
-from tqc_jax.learning.batch import Batch
+from tqc_jax.images.generation import generate_cell
+from tqc_jax.learning.inputs.batch import Batch
 from tqc_jax.learning.periodic import windows
 from tqc_jax.learning.periodic.features import Cells
 from tqc_jax.learning.periodic.pure import flow_of

@@ -10,9 +10,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from fem import green
+from fem import green, kernels
 from fem.grid import POINTS, Grid, gather, scatter
-from fem.kernels import calling
 from fem.tensors import BASIS
 
 # For `jax.jit`: XLA uses AVX-512 only if asked to.
@@ -68,5 +67,5 @@ class Modes:
         parts = jnp.asarray(np.einsum("cij,ckl->cijkl", BASIS, BASIS), bulk_over_shear.dtype)
         bulk = 3 * bulk_over_shear * parts[5]
         centred = bulk * self.averaged
-        grid = dataclasses.replace(self.grid, fused=calling.enabled())
+        grid = dataclasses.replace(self.grid, fused=kernels.enabled())
         return green.elastic(grid, 2 * parts[:5].sum(0) + bulk - centred, centred, False)

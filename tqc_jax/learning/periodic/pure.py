@@ -6,11 +6,11 @@ import numpy as np
 
 from tqc_jax.images import Cell
 from tqc_jax.images.orientations import from_euler
-from tqc_jax.learning import tables
+from tqc_jax.learning.answers import tables
 from tqc_jax.learning.periodic.flow import Flow, to_flow
 from tqc_jax.simulation import heat
 from tqc_jax.simulation.solution import Solution
-from tqc_jax.simulation.solving import solve
+from tqc_jax.simulation.solver import solve
 from tqc_jax.study import Study
 from tqc_jax.study.load import MAX_SMALL_STRAIN
 

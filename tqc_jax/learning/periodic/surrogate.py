@@ -8,11 +8,11 @@ import numpy as np
 from flax.traverse_util import flatten_dict, unflatten_dict
 
 from tqc_jax.dataset.samples import Samples
-from tqc_jax.learning import tables
-from tqc_jax.learning.batch import Batch, joined, over
-from tqc_jax.learning.curves import Curves
-from tqc_jax.learning.metrics import errors, learned_points
-from tqc_jax.learning.parallel import take
+from tqc_jax.learning.answers import tables
+from tqc_jax.learning.answers.curves import Curves
+from tqc_jax.learning.answers.metrics import errors, learned_points
+from tqc_jax.learning.inputs.batch import Batch, joined, over
+from tqc_jax.learning.networks.parallel import take
 from tqc_jax.learning.periodic import windows
 from tqc_jax.learning.periodic.confidence import Confidence, calibrate
 from tqc_jax.learning.periodic.features import Cells, Describer
@@ -20,7 +20,7 @@ from tqc_jax.learning.periodic.flow import Flow
 from tqc_jax.learning.periodic.regression import Estimate, estimate, fit_regression
 from tqc_jax.learning.periodic.ridge import Ridge
 from tqc_jax.learning.periodic.scheme import Scheme, scheme_of
-from tqc_jax.learning.periodic.sweeps import Medium, Sweeper
+from tqc_jax.learning.periodic.sweeps import ReferenceMedium, Sweeper
 from tqc_jax.learning.run import Arrays, Run
 from tqc_jax.learning.surrogate import Surrogate
 from tqc_jax.study import Study
@@ -125,7 +125,7 @@ def describer_of(study: Study, parts: dict[str, Any]) -> Describer:
     describer = Describer(study, Scheme(**parts["scheme"]), parts["fractions"])
     if "medium" not in parts:
         return describer
-    flow, medium = Flow(**parts["flow"]), Medium(**parts["medium"])
+    flow, medium = Flow(**parts["flow"]), ReferenceMedium(**parts["medium"])
     sweeper = Sweeper(describer.scheme, study.element, flow, medium)
     return dataclasses.replace(describer, stored_sweeper=sweeper, stored_pure=parts.get("pure"))
 

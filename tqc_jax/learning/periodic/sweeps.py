@@ -35,7 +35,7 @@ _DEVIATOR, _HOURGLASS, _DILATATION = slice(0, 5), slice(5, 17), 17
 _CHUNK_VOXELS, _CHUNK_CELLS = 2**21, 128
 
 
-class Medium(NamedTuple):
+class ReferenceMedium(NamedTuple):
     """The reference medium, and the invariants that it gives a cell of each phase alone."""
 
     shear_modulus: np.ndarray  # (level,)
@@ -77,7 +77,7 @@ class _Setting(NamedTuple):
     """What all cells share."""
 
     flow: Flow
-    medium: Medium
+    medium: ReferenceMedium
     strains: np.ndarray  # (level,)
     repeats: np.ndarray  # ()
     back: np.ndarray  # ()
@@ -91,7 +91,7 @@ class Sweeper(NamedTuple):
     scheme: Scheme
     element: str
     flow: Flow
-    medium: Medium
+    medium: ReferenceMedium
 
     @classmethod
     def of(cls, scheme: Scheme, element: str, flow: Flow, fractions: np.ndarray) -> "Sweeper":
@@ -102,7 +102,7 @@ class Sweeper(NamedTuple):
         moduli = np.vstack([μ * (1 - p / strain), flow.bulk_modulus[solid]])
         *shear, bulk = np.exp(np.average(np.log(moduli), 1, fractions[solid]))
         zeros = np.zeros((len(fractions), INVARIANTS))
-        medium = Medium(np.array(shear), np.array(bulk / np.mean(shear)), zeros)
+        medium = ReferenceMedium(np.array(shear), np.array(bulk / np.mean(shear)), zeros)
         voxels = np.arange(len(fractions)).reshape(-1, 1, 1, 1)
         pure = np.hstack(list(cls(scheme, element, flow, medium).invariants(voxels, (1, 1, 1))))
         return cls(scheme, element, flow, medium._replace(pure=pure.T))

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tqc_jax.learning.batch import Batch
+from tqc_jax.learning.inputs.batch import Batch
 from tqc_jax.learning.periodic.features import Describer
 from tqc_jax.learning.periodic.sweeps import PAIRS
 

@@ -7,7 +7,7 @@ import numpy as np
 
 import tqc_jax
 from tqc_jax.images import Cell
-from tqc_jax.learning.batch import Batch
+from tqc_jax.learning.inputs.batch import Batch
 from tqc_jax.learning.periodic.windows import Windows
 from tqc_jax.study import voxel_size
 

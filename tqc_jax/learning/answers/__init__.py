@@ -1,0 +1,1 @@
+"""What a surrogate gives: curves and fields, and the measures of their errors."""

@@ -1,0 +1,1 @@
+"""What a surrogate takes: batches of cells, with their parameters and textures."""

@@ -1,0 +1,1 @@
+"""Training any network: the loop, its devices and its checkpoints."""
