@@ -11,8 +11,8 @@ import numpy as np
 
 import tqc_jax
 from tqc_jax.dataset.samples import Samples
-from tqc_jax.learning.answers.metrics import errors, learned_points
 from tqc_jax.learning.inputs.batch import Batch, over
+from tqc_jax.learning.metrics import errors, learned_points
 from tqc_jax.learning.models import PACKAGED
 from tqc_jax.learning.run import Run
 from tqc_jax.learning.surrogate import Surrogate

@@ -17,8 +17,8 @@ from periodic_images import large_images, unfamiliar_images
 
 import tqc_jax
 from tqc_jax.images import Cell
-from tqc_jax.learning.answers.metrics import errors, learned_points
 from tqc_jax.learning.inputs.batch import Batch
+from tqc_jax.learning.metrics import errors, learned_points
 from tqc_jax.learning.periodic.sweeps import LEVELS, WAY_BACK
 from tqc_jax.learning.run import Run
 from tqc_jax.learning.settings import BASELINES

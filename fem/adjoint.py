@@ -14,7 +14,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from fem import implicit, step
+from fem import attempts, implicit, step
 from fem.attempts import Stepper, Walker
 from fem.convergence import Status
 from fem.load import Increment, LoadPath

@@ -224,7 +224,7 @@ def _progress(before: Progress, trial: _Trial) -> Progress:
     whole, first, second = (record.progress for record in trial.records)
     last = either(trial.stage == 1, whole, either(trial.stage == 2, first, second))
     every = before, whole, first, second
-    counts = {
+    counts: dict[str, Any] = {
         key: sum(getattr(own, key) for own in every) for key in ("evaluations", "cg_iterations")
     }
     return last._replace(**counts)

@@ -7,9 +7,8 @@ import pytest
 from jax import lax
 
 import tqc_jax
-from fem import step
+from fem import kernels, step
 from fem.grid import Grid
-from fem.kernels import calls
 from fem.load import Increment
 from fem.problem import Vector, cast, unloaded
 from tqc_jax.images import to_cell
@@ -19,7 +18,7 @@ from tqc_jax.simulation import model
 @pytest.fixture
 def refusals(monkeypatch):
     """For each kernel that is traced, None or the error that sends it to the plain path."""
-    found, call = [], calls.call
+    found, call = [], kernels.call
 
     def watched(*arguments):
         found.append(None)
@@ -29,7 +28,7 @@ def refusals(monkeypatch):
             found[-1] = error
             raise
 
-    monkeypatch.setattr(calls, "call", watched)
+    monkeypatch.setattr(kernels, "call", watched)
     return found
 
 

@@ -15,8 +15,8 @@ from tqc_jax.analysis.descriptors import Descriptor, describe
 from tqc_jax.dataset.samples import Samples, Split
 from tqc_jax.dataset.store import open_dataset
 from tqc_jax.errors import InputError
-from tqc_jax.learning.answers.metrics import errors, learned_points
 from tqc_jax.learning.baselines import CLASSES, Baseline
+from tqc_jax.learning.metrics import errors, learned_points
 from tqc_jax.learning.run import Run
 from tqc_jax.learning.settings import BASELINES, Settings
 from tqc_jax.study import Study

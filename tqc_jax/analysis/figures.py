@@ -6,9 +6,9 @@ from matplotlib.ticker import MaxNLocator
 
 from tqc_jax.analysis import paper
 from tqc_jax.analysis.comparison import Comparison
-from tqc_jax.learning.answers.metrics import representatives
 from tqc_jax.learning.figures.parity import draw_parity
 from tqc_jax.learning.figures.style import BLUE, GREY, ORANGE, WIDTH_IN, panels, plain
+from tqc_jax.learning.metrics import representatives
 from tqc_jax.learning.settings import BASELINES
 
 

@@ -7,8 +7,8 @@ from matplotlib.figure import Figure
 from tqc_jax.analysis.comparison import Comparison
 from tqc_jax.analysis.descriptors import phase_names
 from tqc_jax.images.pictures import draw_field, draw_phases
-from tqc_jax.learning.answers.metrics import representatives
 from tqc_jax.learning.figures.style import panels, plain
+from tqc_jax.learning.metrics import representatives
 from tqc_jax.learning.periodic.pure import flow_curve
 from tqc_jax.simulation.solver import solve
 from tqc_jax.study import voxel_size

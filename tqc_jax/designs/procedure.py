@@ -18,9 +18,9 @@ from tqc_jax.images.cell import labels_of
 from tqc_jax.images.generation import generate_cell
 from tqc_jax.images.image import Grains, Image
 from tqc_jax.images.orientations import to_euler
-from tqc_jax.learning.answers.metrics import representatives
 from tqc_jax.learning.inputs import arguments
 from tqc_jax.learning.inputs.batch import Batch
+from tqc_jax.learning.metrics import representatives
 from tqc_jax.learning.models import load_surrogate
 from tqc_jax.learning.run import Run
 from tqc_jax.progress import progress_bar

@@ -15,9 +15,9 @@ import scipy.fft
 from tqc_jax.dataset.samples import Samples
 from tqc_jax.learning.answers import tables
 from tqc_jax.learning.answers.curves import Curves
-from tqc_jax.learning.answers.metrics import errors, learned_points
 from tqc_jax.learning.inputs import texture
 from tqc_jax.learning.inputs.batch import Batch, over
+from tqc_jax.learning.metrics import errors, learned_points
 from tqc_jax.learning.run import Arrays, Run
 from tqc_jax.learning.settings import Settings
 from tqc_jax.learning.surrogate import Surrogate

@@ -15,9 +15,9 @@ from tqc_jax.dataset.samples import Samples
 from tqc_jax.errors import InputError
 from tqc_jax.images import Cell, Image, ImageLike, to_cell
 from tqc_jax.learning.answers.curves import Curves, in_order
-from tqc_jax.learning.answers.metrics import learned_points
 from tqc_jax.learning.inputs import arguments
 from tqc_jax.learning.inputs.batch import Batch, over
+from tqc_jax.learning.metrics import learned_points
 from tqc_jax.learning.run import Arrays, Run
 from tqc_jax.learning.settings import Settings
 from tqc_jax.messages import by

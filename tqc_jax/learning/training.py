@@ -16,10 +16,10 @@ from tqc_jax.files.differences import differences
 from tqc_jax.files.folders import check_folder
 from tqc_jax.files.locks import contents, exclusive
 from tqc_jax.files.versions import library_versions
-from tqc_jax.learning.answers.metrics import errors, learned_points
 from tqc_jax.learning.answers.voxels import field_errors
 from tqc_jax.learning.figures.parity import save_parity_plot
 from tqc_jax.learning.inputs.batch import over
+from tqc_jax.learning.metrics import errors, learned_points
 from tqc_jax.learning.models import model_class
 from tqc_jax.learning.run import FORMAT, Run, is_run, open_run
 from tqc_jax.learning.settings import Settings
@@ -177,7 +177,8 @@ def _fit_and_test(kind: type[Surrogate], run: Run, split: Split) -> None:
         "points": computed_k.shape[1],
         "seconds": round(seconds, 3),
         "validation": validation,
-        "test": measure(predicted_k, "test") | field_errors(surrogate, split.test),
+        "test": measure(predicted_k, "test")
+        | (field_errors(surrogate.bare, split.test) if surrogate.has_fields else {}),
         "versions": library_versions("flax", "optax", "scikit-learn"),
     }
     run.write_json("metrics.json", metrics)

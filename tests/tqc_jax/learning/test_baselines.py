@@ -5,9 +5,9 @@ import pytest
 
 import tqc_jax
 from tqc_jax.images import Cell
-from tqc_jax.learning.answers.metrics import errors
 from tqc_jax.learning.baselines import Fraction, MeanBaseline, TwoPoint
 from tqc_jax.learning.inputs.batch import Batch
+from tqc_jax.learning.metrics import errors
 
 PAPER = tqc_jax.load_study("paper")
 

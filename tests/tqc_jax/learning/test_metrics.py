@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import tqc_jax
-from tqc_jax.learning.answers.metrics import errors, learned_points, representatives
+from tqc_jax.learning.metrics import errors, learned_points, representatives
 
 
 @pytest.mark.parametrize(

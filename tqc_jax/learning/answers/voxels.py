@@ -1,5 +1,6 @@
 """Predicted fields: making them agree with the predicted curves, and measuring their errors."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -7,8 +8,8 @@ import numpy as np
 from tqc_jax.dataset.samples import Samples
 from tqc_jax.errors import InputError
 from tqc_jax.learning.answers import tables
+from tqc_jax.learning.answers.curves import Curves
 from tqc_jax.learning.inputs.batch import Batch, is_coupled, parts
-from tqc_jax.learning.surrogate import Surrogate
 from tqc_jax.simulation import heat
 from tqc_jax.simulation.fields import hot_spot
 from tqc_jax.study import Study, voxel_size
@@ -65,14 +66,12 @@ def with_fields(batch: Batch, table: np.ndarray, raw: np.ndarray) -> dict[str, A
     return {"fields": {WORK: work_j, RISE: rise_k}, "hot_spot_rise_k": hot_spot_k}
 
 
-def field_errors(surrogate: Surrogate, samples: Samples) -> dict[str, float]:
+def field_errors(predict: Callable[[Batch], Curves], samples: Samples) -> dict[str, float]:
     """The mean and the largest relative errors of the final work, in L2, and of the hot spot."""
-    if not surrogate.has_fields:
-        return {}
     found = []
     for part in parts(samples):
         batch, exact = Batch.of(part), read_fields(part)
-        predicted = surrogate.bare(batch)
+        predicted = predict(batch)
         computed = with_fields(batch, tables.table_of(part), exact)
         work_j, own_j = computed["fields"][WORK], (predicted.fields or {})[WORK]
         error_j, size_j = (np.sqrt(np.sum(w**2, (1, 2, 3))) for w in (own_j - work_j, work_j))

@@ -17,11 +17,11 @@ from tqc_jax.dataset.samples import Samples
 from tqc_jax.errors import InputError
 from tqc_jax.images import Cell
 from tqc_jax.learning.answers.curves import Curves
-from tqc_jax.learning.answers.metrics import learned_points, representatives
 from tqc_jax.learning.cnn.network import MOMENTUM, ConvNet
 from tqc_jax.learning.cnn.specs import PROTOCOL, SPECS
 from tqc_jax.learning.inputs import texture
 from tqc_jax.learning.inputs.batch import Batch, is_coupled, over
+from tqc_jax.learning.metrics import learned_points, representatives
 from tqc_jax.learning.networks.parallel import AXIS, batched, batches, on_devices, take
 from tqc_jax.learning.run import Arrays, Run
 from tqc_jax.learning.settings import Settings

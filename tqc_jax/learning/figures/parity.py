@@ -6,8 +6,8 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from tqc_jax.files.outputs import writing
-from tqc_jax.learning.answers.metrics import errors
 from tqc_jax.learning.figures.style import BLUE, WIDTH_IN, panels, plain, png, styled
+from tqc_jax.learning.metrics import errors
 
 
 def save_parity_plot(

@@ -17,8 +17,8 @@ from tqc_jax.errors import InputError
 from tqc_jax.images import Cell
 from tqc_jax.learning.answers import tables, voxels
 from tqc_jax.learning.answers.curves import Curves
-from tqc_jax.learning.answers.metrics import learned_points
 from tqc_jax.learning.inputs.batch import Batch, over, parts
+from tqc_jax.learning.metrics import learned_points
 from tqc_jax.learning.networks.parallel import batched, take
 from tqc_jax.learning.own import identity
 from tqc_jax.learning.own.adapter import check_module

@@ -12,8 +12,8 @@ from typing import NamedTuple
 import numpy as np
 
 from tqc_jax.learning.answers import tables
-from tqc_jax.learning.answers.metrics import learned_points
 from tqc_jax.learning.inputs.batch import is_coupled
+from tqc_jax.learning.metrics import learned_points
 from tqc_jax.learning.periodic.features import Cells, ratio
 from tqc_jax.learning.periodic.ridge import Ridge, fit_ridge
 from tqc_jax.study import Study

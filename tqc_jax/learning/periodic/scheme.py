@@ -6,7 +6,7 @@ import numpy as np
 
 from fem.tensors import COMPONENTS, axes
 from tqc_jax.dataset.samples import Samples
-from tqc_jax.learning.answers.metrics import representatives
+from tqc_jax.learning.metrics import representatives
 from tqc_jax.simulation.solver import solve
 from tqc_jax.study import Study
 

@@ -10,8 +10,8 @@ from flax.traverse_util import flatten_dict, unflatten_dict
 from tqc_jax.dataset.samples import Samples
 from tqc_jax.learning.answers import tables
 from tqc_jax.learning.answers.curves import Curves
-from tqc_jax.learning.answers.metrics import errors, learned_points
 from tqc_jax.learning.inputs.batch import Batch, joined, over
+from tqc_jax.learning.metrics import errors, learned_points
 from tqc_jax.learning.networks.parallel import take
 from tqc_jax.learning.periodic import windows
 from tqc_jax.learning.periodic.confidence import Confidence, calibrate

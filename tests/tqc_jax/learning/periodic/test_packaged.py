@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import tqc_jax
-from tqc_jax.learning.answers.metrics import errors
+from tqc_jax.learning.metrics import errors
 from tqc_jax.learning.models import PACKAGED
 
 PACKAGED_RUN = PACKAGED["periodic"]
