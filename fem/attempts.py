@@ -43,6 +43,8 @@ class Stepper(NamedTuple):
 
 
 class Position(NamedTuple):
+    """Where a solve stands on its load path."""
+
     increment: Any  # the index of the one under way
     done: Any  # the share of it that is behind
     wanted: Any  # the share of it that the next step is to take
@@ -60,7 +62,9 @@ class Move(NamedTuple):
 
 
 class Walker(NamedTuple):
-    """All that changes along a path."""
+    """The state of a solve between two attempts: the cell, its place on the path, and the
+    controller's memory.
+    """
 
     point: Any
     record: Record  # of the point, with the energies and counts of the path so far

@@ -32,7 +32,9 @@ class Links(NamedTuple):
 
 
 def links(grid: Grid, conductivity: Array, metric: Array | None) -> Links:
-    """The links between voxels of some conductivity and `Kinematics.metric`, both voxel fields."""
+    """The conductances between neighbouring voxels, from voxel fields of conductivity and of
+    `Kinematics.metric`.
+    """
 
     def connect(each: OverPoints, corners: tuple, local: None, shared: None) -> tuple:
         k, M = corners
@@ -61,7 +63,10 @@ def links(grid: Grid, conductivity: Array, metric: Array | None) -> Links:
 def diffuse(
     grid: Grid, links: Links, capacity: Array, start: Array, guess: Array, tolerance: Array
 ) -> Array:
-    """The T of c·(T − start) + K·T = 0, as voxel fields. The links include the time step."""
+    """Take an implicit step of conduction: solve c·(T − start) + K·T = 0 for the voxel field T.
+
+    The links' conductances have been multiplied by the step's duration. Heat is conserved exactly.
+    """
     c, start, guess = map(grid.unblocked, (capacity, start, guess))
     T = _conducted(grid, links, c, start, guess, tolerance)
     T += jnp.sum(c * (start - T)) / jnp.sum(c)

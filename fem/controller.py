@@ -130,7 +130,7 @@ class Verdict(NamedTuple):
 
 
 def trust(step: TriedStep, whole: Any) -> Verdict:
-    """Whether a step with this change of the readings can go without a check."""
+    """Decide whether a step can go without doubling, from its change of the readings."""
     xp, history, check, size = namespace(whole), step.history, step.check, step.increment.size
     bend = abs(whole - history.change * size / history.size) * size / (size + history.size)
     # An error need not show as a bend: the end temperature, for one, is used for a whole step.
@@ -154,9 +154,9 @@ def trust(step: TriedStep, whole: Any) -> Verdict:
 
 
 def judge(step: TriedStep, whole: Any, first: Any, second: Any) -> Verdict:
-    """Whether a doubled step is accurate enough, given the readings' changes in its three parts.
+    """Decide whether a doubled step is accurate enough, and by which factor to change the next one.
 
-    The history is that of the extrapolated result.
+    The arguments are the readings' changes in the whole step and in its two halves.
     """
     xp, control, history = namespace(whole), step.control, step.history
     change, size = 2 * (first + second) - whole, step.increment.size
@@ -188,10 +188,10 @@ def judge(step: TriedStep, whole: Any, first: Any, second: Any) -> Verdict:
 def longest(
     control: StepControl, outlook: Outlook, increment: Increment, history: History, wanted: Any
 ) -> Any:
-    """The share of a new increment to start with, if the last step `wanted` this size next.
+    """The share of a new increment that its first step takes, if the controller `wanted` this size.
 
-    Steps never outgrow the last one's duration by much, so that a fast transient is followed into a
-    long hold.
+    If time matters, a step never lasts much longer than the last, so that a fast transient is
+    followed into a long hold.
     """
     xp = namespace(wanted)
     opening = xp.minimum(history.opening, _FIRST_STRAIN / (outlook.strain + TINY))

@@ -11,9 +11,9 @@ from fem.problem import Peaks
 MAX_EVALUATIONS = 100
 # So many evaluations in a row that leave the residual above this share of its least are a stall.
 _MAX_STALLS, _PROGRESS = 12, 0.9
-# The share of the residual that shows in the means. Where one strain drives the load, Hill and
-# Mandel's lemma removes the leading term of its stress's error. Further flow then mends the
-# state, which a turn would lock in.
+# The error of the mean stress is about this share of the residual. Where one strain drives the load,
+# the Hill–Mandel correction removes its leading term. Under monotonic load, later increments correct
+# the error of the state. A load reversal would keep it in the plastic strain.
 _FELT, _FELT_WITH_ONE_DRIVER = 1 / 2, 1 / 8
 # A residual under this share of the tolerance is accepted whatever else is seen.
 _NEGLIGIBLE = 0.1
@@ -36,6 +36,8 @@ class Status(enum.IntEnum):
 
 
 class Goal(NamedTuple):
+    """The accuracy that one step needs, and the scales against which it is measured."""
+
     tolerance: Array  # on stress and plastic work, as a share of their peaks
     peaks: Peaks  # before this increment
     left: Array  # increments until the load turns
@@ -45,7 +47,7 @@ class Goal(NamedTuple):
 
 
 class Iterate(NamedTuple):
-    """What the rule sees of one evaluation."""
+    """The cell's mean response at one Newton iterate."""
 
     stress: Array  # (3, 3), the mean
     strain: Array  # (6,), the mean's step
@@ -54,6 +56,8 @@ class Iterate(NamedTuple):
 
 
 class Progress(NamedTuple):
+    """How far Newton's method has come in one step."""
+
     status: Array
     least: Array  # the smallest residual so far
     stalls: Array  # evaluations since it last fell
@@ -67,7 +71,11 @@ def begin(dtype: jnp.dtype) -> Progress:
 
 
 def judge(goal: Goal, progress: Progress, last: Iterate, now: Iterate) -> tuple[Progress, Array]:
-    """The progress after one more evaluation, and its estimated error over the tolerance."""
+    """Apply the stopping rule to a new iterate.
+
+    Return the updated progress, whose status says whether to stop, and the estimated error in
+    stress and plastic work as a multiple of the tolerance.
+    """
     peak_stress = jnp.maximum(goal.peaks.stress, jnp.linalg.norm(now.stress)) + _NOTHING
     residual, first = now.residual / jnp.clip(peak_stress, *goal.scale), progress.evaluations == 0
     felt = residual * _amplification(goal, now, peak_stress)
@@ -87,7 +95,10 @@ def judge(goal: Goal, progress: Progress, last: Iterate, now: Iterate) -> tuple[
 
 
 def _amplification(goal: Goal, now: Iterate, peak_stress: Array) -> Array:
-    """Under a prescribed stress, the step's compliance turns its error into one of strain."""
+    """Return the factor, at least 1, by which a residual counts more under a prescribed stress.
+
+    There an error in stress becomes one in strain, through the cell's tangent compliance.
+    """
     step = jnp.linalg.norm(now.strain)
     compliance = step / jnp.maximum(goal.stress_step, _LEAST_STRESS_STEP * peak_stress)
     return jnp.maximum(

@@ -29,6 +29,8 @@ _DEVIATORIC = np.einsum("cij,ckl->ijkl", BASIS[:5], BASIS[:5])
 
 
 class Evaluation(NamedTuple):
+    """The residual at one iterate, and what the laws gave there."""
+
     residual: Vector
     stress: Array  # (3, 3): the mean first Piola stress, but for its surplus
     work: Array  # the increment's plastic work per volume
@@ -45,6 +47,8 @@ class Reference(NamedTuple):
 
 
 class Equations(NamedTuple):
+    """All that defines one step's residual as a function of its unknown `Vector`."""
+
     grid: Grid
     start: voxel.VoxelStart
     setting: voxel.Conditions
@@ -54,6 +58,7 @@ class Equations(NamedTuple):
     geometric: Array  # (6, 6): see `Control.geometric`
 
     def evaluate(self, x: Vector, engine: Engine | None = None) -> Evaluation:
+        """Run the laws at the iterate x, and assemble the residual on the grid or another engine."""
         forces = (engine or self.grid).forces
         return self._summed(x, *forces(voxel.evaluate, self._field(x), self.start, self.setting))
 
@@ -63,6 +68,8 @@ class Equations(NamedTuple):
         return self.grid.forces(voxel.conclude, self._field(x), self.start, self.setting)[2:]
 
     def system(self, linearisation: Any, precondition: Callable[[Vector], Vector]) -> System:
+        """The tangent stiffness as a matrix-free linear system, for conjugate gradients."""
+
         def apply(d: Vector) -> Vector:
             field = Field(d.nodal, product(d.mean, self.directions), self.start.phase >= 0)
             force, stress, *_ = self.grid.forces(
@@ -73,7 +80,9 @@ class Equations(NamedTuple):
         return System(apply, precondition, Vector.dot)
 
     def reference(self, linearisation: Any, F: Array) -> Reference:
-        """The cell's mean tangent, at a mean deformation gradient."""
+        """Return the homogeneous medium that has the cell's mean tangent, at a mean deformation
+        gradient F.
+        """
         kinematics, own = self.setting.kinematics, (self.start.phase, linearisation)
         total = self.grid.voxelwise(voxel.moduli, None, own, kinematics)[2]
         C = total.reshape(3, 3, 3, 3) / self.grid.voxels
@@ -87,13 +96,18 @@ class Equations(NamedTuple):
         return Reference(exact, C - exact, free_compliance(stiffness, self.free), shear)
 
     def preconditioner(self, reference: Reference) -> Callable[[Vector], Vector]:
+        """Return the inverse of the reference medium's stiffness: its Green operator for the nodal
+        forces, and its compliance for the mean stress.
+        """
         skewed = self.setting.kinematics.skewed
         nodal = green.elastic(self.grid, reference.exact, reference.centred, skewed)
         return Partial(_precondition, nodal, reference.compliance)
 
     @jax.jit
     def _field(self, x: Vector) -> Field:
-        """A void has some solid's law, but is never strained."""
+        """The displacement of an iterate. Voids are masked: they have some solid's law, but no
+        strain.
+        """
         return Field(x.nodal, self.control.step(x.mean), self.start.phase >= 0)
 
     @jax.jit
@@ -109,6 +123,7 @@ class Equations(NamedTuple):
         )
 
     def _conjugate(self, stress: Array, more: Any = 0) -> Array:
+        """The components (6,) of a mean stress (3, 3) that do work on the free mean strains."""
         return product(self.free, product(self.directions, stress, 2) + more)
 
 

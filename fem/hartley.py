@@ -1,4 +1,8 @@
-"""Hartley's transform, by cas θ = cos θ + sin θ, mirrored along each component's own axis."""
+"""The Hartley transform, in which the Green operator is real.
+
+Its basis is cas θ = cos θ + sin θ. For each component of a vector, that is mirrored along the
+component's own axis.
+"""
 
 import contextlib
 import math

@@ -39,22 +39,26 @@ class ThermalPhase(NamedTuple):
 
 
 class Thermal(NamedTuple):
+    """The phases' thermal data, and the rate of Newton cooling."""
+
     media: ThermalPhase
     loss_rate: Any  # 1/τ
 
     def cooled(self, rise: Array, gain: Array, time: Array) -> Array:
-        """A rise after a step in which it would, but for the cooling, have had a steady gain."""
+        """The rise after a step of Newton cooling, during which a steady source alone would have
+        added `gain`.
+        """
         decay = self.loss_rate * time
         return rise * jnp.exp(-decay) + gain * mean_decay(decay)
 
     def gain(self, before: Array, after: Array, time: Array) -> Array:
-        """The inverse of `cooled`."""
+        """The steady source's `gain` for which `cooled` takes one rise to another."""
         decay = self.loss_rate * time
         return (after - before * jnp.exp(-decay)) / mean_decay(decay)
 
 
 class Temperatures(NamedTuple):
-    """Voxel fields, and the factor on the heat made."""
+    """The voxel fields of temperature and heat at one point of the load path."""
 
     rise: Array  # T − T₀
     seen: Array  # the rise that the mechanics last saw
@@ -84,7 +88,11 @@ def spread(
     time: Array,
     tolerance: Array,
 ) -> Array:
-    """The rise after a step in which each voxel got some heat per volume."""
+    """Return the voxels' rises in K after a step of heating, cooling and conduction.
+
+    `source` is the step's heat per volume in MPa, and `forecast` a guess of the result. All three
+    are voxel fields.
+    """
 
     def by_voxel(values: Array) -> Array:
         return jnp.where(phase >= 0, values[phase], 0)

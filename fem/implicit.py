@@ -37,10 +37,11 @@ def settle(
     outcome: Equilibrium,
     rate: Vector | None = None,
 ) -> tuple[Point, Record, Vector]:
-    """`step.conclude`, with the derivatives of the outcome's solution, and that solution.
+    """Do `step.conclude` so that its results have the derivatives of the equilibrium.
 
-    Given the last solution per size of its increment, with its tangent, this one's tangent is only
-    estimated. That is several times cheaper, and for forward mode alone.
+    Return the new point, its record and the solution. Given the last step's `rate` of the solution,
+    with its tangent, the derivative is only estimated from that. This is several times cheaper, and
+    works in forward mode alone.
     """
     grid = dataclasses.replace(parameters.grid, differentiable=parameters.grid.fused)
     parameters = parameters._replace(grid=grid)
@@ -71,14 +72,16 @@ _change.defjvps(lambda tangent, *_: tangent)
 
 
 def _balance(equations: Equations, x: Vector) -> tuple[Vector, Array]:
-    """The mean stress, and the residual per volume, of which the tangent is nearly symmetric."""
+    """Return the residual per volume, whose derivative is nearly symmetric, and the mean stress."""
     found = equations.evaluate(x)
     return found.residual._replace(nodal=found.residual.nodal / equations.grid.voxels), found.stress
 
 
 @functools.partial(jax.custom_jvp, nondiff_argnums=(0,))
 def _correction(solve: Callable, fixed: tuple, residual: Vector) -> tuple[Vector, Array]:
-    """Zeros, whose derivatives are the changes of x and the stress that cancel the residual's."""
+    """Return zeros, whose derivatives are the changes of the solution and of the mean stress that
+    restore equilibrium after a change of the residual.
+    """
     return jax.tree.map(jnp.zeros_like, (residual, fixed[2]))
 
 
@@ -90,6 +93,7 @@ def _correction_jvp(solve: Callable, primals: tuple, tangents: tuple) -> tuple:
 def _solve(
     equations: Equations, x: Vector, F: Array, reduction: Array, right: Vector
 ) -> tuple[Vector, Array]:
+    """Solve K·δx = right with the true tangent. Return δx and the change of the mean stress."""
     tangent = jax.linearize(lambda x: _balance(equations, x), x)[1]
     if equations.grid.voxels == 1:
         return _solve_uniform(tangent, equations.free, right)
@@ -106,8 +110,11 @@ def _solve(
 def _estimate(
     equations: Equations, x: Vector, F: Array, reduction: Array, right: Vector
 ) -> tuple[Vector, Array]:
-    """A short solve with the solver's tangent. The next increment meets what it leaves, and the
-    stress is corrected by the work of that, as Hill and Mandel's condition has it."""
+    """Like `_solve`, but by a few iterations with the solver's own tangent.
+
+    The residual that is left is carried into the next step. The mean stress is corrected for it by
+    the Hill–Mandel condition.
+    """
     system, linearisation = _system(equations, x, F)
     residual = Residual.of(system, times(-1, _forces(equations, right)))
     δx = conjugate_gradients(system, residual, _ROUGH_REDUCTION**2 * residual.energy)[0]
@@ -134,7 +141,7 @@ def _forces(equations: Equations, per_volume: Vector) -> Vector:
 
 
 def _solve_uniform(tangent: Callable, free: Array, right: Vector) -> tuple[Vector, Array]:
-    """One voxel has only the mean strains to find."""
+    """`_solve` for a cell of one voxel, whose only unknowns are the free mean strains."""
     still = jnp.zeros(right.nodal.shape, free.dtype)
     residuals, stresses = lax.map(lambda m: tangent(Vector(still, m)), free)
     K = residuals.mean.T
@@ -161,9 +168,10 @@ class _Direction(NamedTuple):
 
 
 def _conjugate_residuals(apply: Callable, system: System, right: Any, reduction: Array) -> Any:
-    """The x of apply(x) = right, or NaN, by truncated GCR (Eisenstat, Elman & Schultz 1983).
+    """Solve apply(x) = right by truncated GCR (Eisenstat, Elman & Schultz 1983); NaN if that fails.
 
-    Unlike JAX's GMRES it lets the preconditioner vary, so conjugate gradients can be that.
+    Unlike JAX's GMRES it lets the preconditioner vary, so conjugate gradients on `system` can serve
+    as that.
     """
     # The right side may be of any size, such as joules in a cell of microns.
     unit = jnp.max(jnp.stack([jnp.abs(own).max() for own in jax.tree.leaves(right)]))

@@ -19,6 +19,8 @@ class System(NamedTuple):
 
 
 class Residual(NamedTuple):
+    """A residual r, the preconditioned one z, and r·z, which is its squared energy norm."""
+
     value: Any
     preconditioned: Any
     energy: Array  # their product
@@ -39,7 +41,10 @@ def times(factor: Any, a: Any) -> Any:
 
 
 def conjugate_gradients(system: System, residual: Residual, enough: Array) -> tuple[Any, Array]:
-    """The x that brings the energy of residual + K·x down to `enough`, and the iterations."""
+    """Solve K·x = −residual until the squared energy norm of what is left is at most `enough`.
+
+    Return x and the number of iterations.
+    """
     Carry = tuple[Any, Any, Any, Array, Array]
 
     def unfinished(carry: Carry) -> Array:

@@ -1,4 +1,4 @@
-"""How far to go along Newton's direction."""
+"""The line search of Newton's method, on the slope of the step's potential energy."""
 
 from typing import NamedTuple
 
@@ -23,15 +23,19 @@ class Line(NamedTuple):
 
     @classmethod
     def along(cls, direction: Vector, residual: Vector) -> "Line":
+        """A full step along a direction, unless that changes the mean strain by too much."""
         length = _LONGEST_MEAN_STEP / jnp.maximum(jnp.abs(direction.mean).max(), _LONGEST_MEAN_STEP)
         return cls(direction, length, residual.dot(direction))
 
     def retreat(self, residual: Vector) -> tuple[Array, "Line"]:
-        """Whether the step overshot, and one to where the slope, taken as linear, vanishes."""
+        """Return whether the step overshot the potential's minimum, given the residual at its end;
+        and the shorter step that the secant rule gives.
+        """
         slope = residual.dot(self.direction)
         share = jnp.nan_to_num(self.slope / (self.slope - slope), nan=0.5)
         overshot = ~(slope <= _OVERSHOOT * jnp.abs(self.slope))
         return overshot, self._replace(length=self.length * jnp.clip(share, *_RETREAT))
 
     def unless(self, condition: Array, other: "Line") -> "Line":
+        """This line, or the other one where a traced condition holds."""
         return jax.tree.map(lambda own, theirs: jnp.where(condition, theirs, own), self, other)

@@ -14,7 +14,7 @@ _FIRST_STEP = 1 / 8  # of the longest
 
 
 class Leg(NamedTuple):
-    """End values. Vectors are in `tensors.MANDEL`."""
+    """One linear ramp of the load, by its end values. Vectors are components in `tensors.MANDEL`."""
 
     driven: np.ndarray  # (6, 6): the projection on the prescribed strains
     strain: np.ndarray  # (6,)
@@ -64,7 +64,7 @@ class Increment(NamedTuple):
         return np.eye(6, dtype=self.driven.dtype) - self.driven
 
     def piece(self, done: Any, share: Any) -> "Increment":
-        """The step that takes a `share` of this one, once the share `done` is behind."""
+        """The substep that takes a `share` of this increment, after the share `done` of it."""
         return self._replace(
             share=share * self.share / (1 - done * self.share),
             time=share * self.time,
@@ -175,9 +175,12 @@ class LoadPath(NamedTuple):
 
 
 def _steps(increments: int, length: float, continues: bool) -> tuple[np.ndarray, np.ndarray]:
-    """The shares of a leg of some `length` in longest steps, and which of them end an increment.
+    """Divide a leg into steps. `length` is its change of strain, in units of the longest step
+    allowed.
 
-    After a turn there is no trend to go by, and the cell yields. So the first steps are shorter.
+    Return each step's share of the leg, and whether it ends a reported increment. Unless the leg
+    `continues` the last one, its first steps are shorter: there is no trend to guess by, and the
+    cell yields.
     """
     pieces = max(math.ceil(length / increments - 1e-9), 1)
     count = pieces * increments
@@ -188,8 +191,11 @@ def _steps(increments: int, length: float, continues: bool) -> tuple[np.ndarray,
 
 
 def _course(last: Leg, leg: Leg) -> tuple[float, np.ndarray]:
-    """A leg's largest change of strain, and its direction: that change of strain or gradient, or
-    else of stress, or else time."""
+    """Return a leg's largest change of a prescribed strain, and a vector of its direction.
+
+    The vector holds the changes of strain and deformation gradient; or if there are none, of
+    stress; or else the duration. Two legs continue each other if their vectors are parallel.
+    """
     both = leg.driven @ last.driven
     strain = leg.driven @ leg.strain - both @ last.strain
     ends = [np.zeros((3, 3)) if own.gradient is None else own.gradient for own in (last, leg)]

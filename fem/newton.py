@@ -22,7 +22,9 @@ _LARGEST_CORRECTION = 10
 
 
 class Search(NamedTuple):
-    """Newton's method, about to evaluate `x` or finished there."""
+    """The state of Newton's method: the iterate `x`, which is evaluated next unless it has
+    converged.
+    """
 
     x: Vector
     line: Line
@@ -36,6 +38,8 @@ class Search(NamedTuple):
 
 
 class Preconditioner(NamedTuple):
+    """The reference medium of one step, and the inverse of its stiffness."""
+
     reference: Reference
     precondition: Callable[[Vector], Vector]
 
@@ -43,7 +47,10 @@ class Preconditioner(NamedTuple):
 def equilibrate(
     equations: Equations, goal: Goal, guess: Vector, F: Array
 ) -> tuple[Search, Preconditioner]:
-    """Solve from a guess, near the mean deformation gradient F."""
+    """Iterate from a guess until the stopping rule ends the search.
+
+    F (3, 3) is the mean deformation gradient, at which the reference medium is set up.
+    """
 
     @jax.jit
     def prepare(evaluation: Evaluation) -> Preconditioner:
@@ -71,7 +78,8 @@ def equilibrate(
 def confirm(
     engine: Engine, equations: Equations, goal: Goal, search: Search, preconditioner: Preconditioner
 ) -> Search:
-    """Judge a solution again on another engine's residual, and go on with that if it falls short.
+    """Check a solution on the residual that another engine assembles, and iterate on that if it
+    falls short.
 
     JAX cannot trace that engine, so this loop is Python's.
     """
@@ -101,7 +109,11 @@ def _advance(
     search: Search,
     evaluation: Evaluation,
 ) -> Search:
-    """Judge the point just evaluated: stop there, step back along the line, or go on from it."""
+    """Take one iteration from an evaluated iterate.
+
+    Stop if it has converged, go back along the last direction if that overshot, or else solve the
+    tangent system for a new direction.
+    """
     system = equations.system(evaluation.linearisation, preconditioner.precondition)
     residual = Residual.of(system, evaluation.residual)
     # In energy a surplus of pressure weighs little, but it is an error in the mean stress.
@@ -129,9 +141,11 @@ def _advance(
 
 
 def _hill_mandel(equations: Equations, x: Vector, evaluation: Evaluation, bound: Array) -> Array:
-    """The mean stress, corrected to do the cell's work on the prescribed strain.
+    """Return the mean stress (3, 3), corrected so that it meets the Hill–Mandel condition on the
+    prescribed strain.
 
-    Unlike the plain mean's, its error in that direction is nearly of second order in the residual.
+    In that direction its error is then nearly of second order in the residual. The correction is at
+    most `bound`.
     """
     driven = equations.control.step(equations.control.prescribed)
     length = jnp.linalg.norm(driven) + jnp.finfo(driven.dtype).tiny

@@ -1,4 +1,4 @@
-"""What stays fixed along a load path, and what a point on it holds."""
+"""The solver's data: a cell's constant `Parameters`, and its state at one `Point` of the load path."""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple, TypeVar
@@ -62,7 +62,9 @@ class Vector(NamedTuple):
 
 
 class Trend(NamedTuple):
-    """The solution per size of the last increment, and how that is changing."""
+    """What the next step's guess is extrapolated from: the last solution per `Increment.size`, and
+    the change of that rate.
+    """
 
     rate: Vector
     change: Vector
@@ -114,7 +116,9 @@ def unloaded(parameters: Parameters, frames: Array | None = None) -> Point:
 
 
 def cast(tree: Tree, dtype: Any) -> Tree:
-    """The tree with its real numbers in one precision. Those that JAX traces stay with it."""
+    """A pytree with its real numbers in one precision. Arrays that JAX is tracing stay JAX's, and
+    the others become NumPy's.
+    """
 
     def leaf(value: Any) -> Any:
         array = value if isinstance(value, jax.core.Tracer) else np.asarray(value)

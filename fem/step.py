@@ -1,4 +1,4 @@
-"""One increment of the load path: predict from the last ones, equilibrate, and keep the books."""
+"""One step along the load path: guess its solution, find equilibrium, and update the state."""
 
 from typing import Any, NamedTuple
 
@@ -34,7 +34,7 @@ _HYDROSTATIC = np.outer(*[np.einsum("mij,ij->m", MANDEL, BASIS[5])] * 2)
 
 
 class Record(NamedTuple):
-    """What an increment adds to the curves. Energies are per voxel volume."""
+    """The cell's mean response after a step. Energies are sums over the voxels, in MPa."""
 
     mean: Mean
     work: Array  # (phase,): plastic work, of this increment
@@ -62,6 +62,8 @@ class Record(NamedTuple):
 
 
 class Equilibrium(NamedTuple):
+    """A step's solution, before the state is updated with it."""
+
     x: Vector
     stress: Array  # (3, 3): the mean first Piola stress
     progress: Progress
@@ -84,6 +86,7 @@ def step(
 
 @jax.jit
 def solve(parameters: Parameters, point: Point, increment: Increment) -> Equilibrium:
+    """Find the step's equilibrium by Newton's method, without changing the state."""
     search = _search(parameters, point, increment)[2]
     return Equilibrium(search.x, search.now.stress, search.progress)
 
@@ -92,6 +95,10 @@ def solve(parameters: Parameters, point: Point, increment: Increment) -> Equilib
 def conclude(
     parameters: Parameters, point: Point, increment: Increment, outcome: Equilibrium
 ) -> tuple[Point, Record]:
+    """Update the laws' state and the temperatures with a step's equilibrium.
+
+    Return the new point, and the record of its means.
+    """
     (equations, goal, _), x = pose(parameters, point, increment), outcome.x
     increment = _following(point, increment)
     end, (work, lost) = equations.conclude(x)
@@ -114,7 +121,7 @@ def conclude(
 def pose(
     parameters: Parameters, point: Point, increment: Increment
 ) -> tuple[Equations, Goal, Vector]:
-    """An increment's equations, the accuracy that it needs, and a guess of its solution."""
+    """Return a step's equations, the accuracy that they need, and a guess of their solution."""
     increment = _following(point, increment)
     control = parameters.kinematics.control(point.mean, increment)
     elastic = _elastic_moduli(parameters)
@@ -148,12 +155,15 @@ def pose(
 
 
 def _following(point: Point, increment: Increment) -> Increment:
-    """The increment, which follows no trend if it is far longer than the one that showed it."""
+    """Mark a step as a fresh start if it is far longer than the last, whose trend would mislead."""
     near = increment.size <= _FURTHEST_FORECAST * point.trend.size
     return increment._replace(continues=increment.continues & near)
 
 
 def _search(parameters: Parameters, point: Point, increment: Increment) -> tuple:
+    """Run Newton's method. Return the equations, the goal, the finished search and the
+    preconditioner, with which another engine can go on.
+    """
     if parameters.grid.fused:
         scratch = _SCRATCH * sum(a.size * a.dtype.itemsize for a in jax.tree.leaves(point))
         size = after_huge_pages(increment.size, parameters.grid.voxels, int(scratch))
@@ -173,7 +183,7 @@ def _search_apart(parameters: Parameters, point: Point, increment: Increment) ->
 
 @jax.jit
 def _search_without_state(parameters: Parameters, point: Point, increment: Increment) -> tuple:
-    """A compiled function could only return the point's state as a copy."""
+    """`_search`, compiled. It leaves the point's state out of its results, which would copy it."""
     equations, *rest = _search(parameters, point, increment)
     return equations._replace(start=equations.start._replace(state=None, geometry=None)), *rest
 
@@ -190,7 +200,9 @@ def _elastic_moduli(parameters: Parameters) -> Array:
 
 
 def _guess(point: Point, increment: Increment, control: Control, elastic: Array) -> Vector:
-    """The last increments' trend; or, where the load turns, a uniform and elastic response."""
+    """Extrapolate the last steps' solutions. Where the load turns, take the response of a uniform,
+    elastic cell instead.
+    """
     known = vector(control.step(control.prescribed), MANDEL)
     wanted = increment.share * (increment.stress - point.mean.stress) - product(elastic, known)
     uniform = product(free_compliance(elastic, increment.free), wanted)
@@ -203,6 +215,7 @@ def _guess(point: Point, increment: Increment, control: Control, elastic: Array)
 
 
 def _trend(last: Trend, increment: Increment, x: Vector) -> Trend:
+    """Update the rate of the solution along the path, and its change, for the next step's guess."""
     rate = times(1 / increment.size, x)
     change = times(increment.continues, plus(rate, -1, last.rate))
     repeated = change.dot(last.change) / (
@@ -218,7 +231,11 @@ def _warm(
     start: voxel.VoxelStart,
     end: voxel.VoxelEnd,
 ) -> tuple[heat.Temperatures | None, tuple[Array | None, Array | None, Array | None]]:
-    """The temperatures after an increment, and the sums that its record takes."""
+    """Advance the temperatures by a step's plastic and thermoelastic heat, conduction and cooling.
+
+    Also return the record's `heat`, `warmth` and `hot_spot`. All are None if temperatures are no
+    part of the solve.
+    """
     old, thermal = point.heat, parameters.thermal
     if not (old and thermal and start.warming and end.sources):
         return None, (None, None, None)

@@ -114,10 +114,11 @@ def doubling(whole: Any, first: Any, second: Any) -> Any:
 
 
 def unseen(first: Any, second: Any, level: Any) -> Any:
-    """A bound on the error that doubling does not see, as the whole step shares it with a half.
+    """A bound on the error that step doubling misses, because the whole step and one half share it.
 
-    That is so where a phase starts to flow in the second half, or stops in the first. It is so for
-    the work too, where the stress settles early in a long step.
+    That happens where a phase starts to flow in the second half, or stops in the first. It happens
+    to the work too, where the stress settles early in a long step. The arguments are the readings'
+    changes in the two halves, and their level at the end.
     """
     xp = namespace(first)
     bend = _with_total(first - second)

@@ -1,4 +1,4 @@
-"""A walk along the load path that carries the derivatives by a few parameters with it."""
+"""Forward-mode derivatives along the load path, by a few parameters, for calibration."""
 
 import functools
 from collections.abc import Callable
@@ -18,15 +18,16 @@ from fem.step import Equilibrium, Record
 
 
 def moving(tree: Any) -> Any:
-    """A tree with None in place of its integers: the form of its derivatives."""
+    """A pytree with None in place of its integer arrays, which have no derivatives."""
     return jax.tree.map(lambda a: a if a.dtype.kind == "f" else None, tree)
 
 
 class TangentWalk(Walk):
-    """The records' means and energies have a first axis: the value, and then each derivative.
+    """A `Walk` that also carries derivatives. Each mean and energy of its records has a first axis:
+    the value, and then its derivative by each parameter.
 
     `changes` are the derivatives of `moving(parameters)`, along a first axis. If `rough`, the
-    records' are estimates: see `implicit.settle`.
+    records' derivatives are estimates: see `implicit.settle`.
     """
 
     def __init__(
@@ -88,9 +89,10 @@ def _settle(
 
 
 def _push(function: Callable, arguments: tuple, changes: tuple) -> tuple:
-    """A function's point and other result, and their changes along a first axis.
+    """Linearise a function that returns a point and another result. Return both, and their
+    derivatives along each of the `changes`, on a first axis.
 
-    None stands for no change, and for one that no later increment depends on.
+    None stands for a derivative that is zero, or that no later step depends on.
     """
     by_leaf = functools.partial(jax.tree.map, is_leaf=lambda own: own is None)
     moved = by_leaf(lambda change, own: None if change is None else own, changes, arguments)

@@ -21,7 +21,7 @@ class VoxelStart(NamedTuple):
     phase: Array
     state: State
     geometry: Any
-    warming: tuple[Array, Array] | None  # its rise at the end, and since the mechanics last saw it
+    warming: tuple[Array, Array] | None  # its forecast rise in K, and the step of that
 
 
 class Conditions(NamedTuple):
@@ -45,13 +45,18 @@ class VoxelEnd(NamedTuple):
 
 
 def evaluate(each: OverPoints, gradient: Array, start: VoxelStart, setting: Conditions) -> tuple:
-    """The stresses, their linearisation, and to be summed about the plastic work."""
+    """Return the Gauss points' stresses (8, 3, 3), the consistent tangent, and σ:Δεp.
+
+    The stopping rule estimates the step's plastic work from the sum of the last over the voxels.
+    """
     stress, response, _, linearisation = _respond(each, gradient, start, setting)
     return stress, linearisation, jnp.sum(response.state.stress * response.flow, 1).mean()
 
 
 def conclude(each: OverPoints, gradient: Array, start: VoxelStart, setting: Conditions) -> tuple:
-    """The voxel's `VoxelEnd`; and, to be summed, the plastic work by phase and the hourglass work."""
+    """Return the voxel's state at the end of a converged step, and two terms that are summed over
+    the voxels: its plastic work (phase,), and the work of hourglass control. Both are per volume.
+    """
     _, response, geometry, _ = _respond(each, gradient, start, setting)
     work, sources, metric = response.work.mean(), None, None
     if setting.media:
@@ -65,14 +70,19 @@ def conclude(each: OverPoints, gradient: Array, start: VoxelStart, setting: Cond
 
 
 def act(each: OverPoints, change: Array, linearisation: Any, kinematics: Kinematics) -> tuple:
-    """The change of the stresses for one of the gradients."""
+    """Apply the consistent tangent: return the change of the Gauss points' first Piola stress (8,
+    3, 3) for a change of their displacement gradient.
+    """
     return kinematics.act(each, linearisation, change), None, None
 
 
 def moduli(
     each: OverPoints, corners: None, own: tuple[Array, Any], kinematics: Kinematics
 ) -> tuple:
-    """To be summed, the tangent (9, 9) at one Gauss point."""
+    """Return the tangent (9, 9) at the voxel's first Gauss point, to be summed over the voxels.
+
+    Its mean is the stiffness of the preconditioner's reference medium.
+    """
     phase, first = own[0], jax.tree.map(lambda a: a[:1], own[1])
     dtype = jnp.result_type(jnp.float32, *jax.tree.leaves(first))
     units = jnp.asarray(np.eye(9).reshape(9, 1, 3, 3), dtype)
@@ -81,6 +91,9 @@ def moduli(
 
 
 def _respond(each: OverPoints, gradient: Array, start: VoxelStart, setting: Conditions) -> tuple:
+    """Run the law at each Gauss point, on the strain less the thermal expansion. See
+    `Kinematics.respond` for the results.
+    """
     temperature, expansion = _temperature(start, setting), jnp.zeros(6, gradient.dtype)
     if setting.media and start.warming:
         dilatation = ROOT_3 * pick(setting.media.expansion, start.phase) * start.warming[1]

@@ -34,7 +34,9 @@ class Voxels(Protocol):
 
 
 def with_derivatives(grid: Voxels, function: Callable, nodal: Any, local: Any, shared: Any) -> Any:
-    """`grid.voxelwise` of a function (nodal, local, shared), in a form that JAX can differentiate."""
+    """Run a function of (nodal, local, shared) like `grid.voxelwise`, so that JAX can differentiate
+    it.
+    """
     arrays, structure = jax.tree.flatten((nodal, local, shared))
     results: list[Any] = []
 

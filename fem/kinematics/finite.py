@@ -34,6 +34,8 @@ from fem.tensors import (
 
 
 class Geometry(NamedTuple):
+    """The state of deformation of a Gauss point."""
+
     elastic: (
         Array  # Fe, scaled to a determinant of 1. It takes the material's frame to the sample's
     )
@@ -97,7 +99,9 @@ class Finite:
         return piola, response, geometry, linear
 
     def act(self, each: OverPoints, linearisation: _Linearisation, change: Array) -> Array:
-        """Jaumann's tangent. It misses the true one by a share of the elastic strain."""
+        """Apply the tangent of the Jaumann rate, which misses the true one by the order of the
+        elastic strain.
+        """
 
         def pull(own: _Linearisation, change: Array) -> tuple[Array, Array]:
             L = product(product(own.left, change), own.right)
@@ -152,8 +156,12 @@ def _kirchhoff(stress: Array, geometry: Geometry, pressure: Array) -> Array:
 
 
 class FiniteControl(NamedTuple):
-    """Either ln V and Cauchy's stress are mixed as at small strain, and F = V·R keeps its rotation.
-    Or, in a `nominal` increment, F is prescribed but for diagonal components, which m holds."""
+    """The mean load at finite strain.
+
+    Usually components of ln V and of Cauchy's stress are prescribed, as strain and stress are at
+    small strain, and the rotation of F = V·R stays. In a `nominal` increment F itself is
+    prescribed, but for some diagonal components, whose steps are the unknowns.
+    """
 
     small: SmallControl
 

@@ -1,4 +1,4 @@
-"""What the solver asks of a theory of deformation, in a voxel and for the cell's mean."""
+"""The interface of small and finite strain, for one voxel and for the cell's mean load."""
 
 from collections.abc import Callable
 from typing import Any, NamedTuple, Protocol
@@ -27,7 +27,9 @@ class Mean(NamedTuple):
 
 
 class Control(Protocol):
-    """The mean load of one increment. Its unknown m (6,) is a step of strain, partly prescribed."""
+    """The mean load of one step. Its unknown m (6,) is the step of the mean strain, of which some
+    components are prescribed.
+    """
 
     @property
     def prescribed(self) -> Array:
@@ -47,11 +49,15 @@ class Control(Protocol):
 
 
 class Kinematics(Protocol):
-    """Arrays of a voxel have its Gauss points as their first axis."""
+    """A theory of deformation with an element. A voxel's arrays have its Gauss points as their
+    first axis.
+    """
 
     @property
     def element(self) -> str:
-        """It is "bbar" if a voxel's points share one dilatation, "full" if not, or "reduced"."""
+        """ "bbar" if a voxel's points share one dilatation, "full" if each has its own, or
+        "reduced".
+        """
 
     @property
     def finite(self) -> bool: ...
@@ -61,16 +67,21 @@ class Kinematics(Protocol):
         """Whether the cell's edges may turn far from the axes."""
 
     def initial(self, frame: Array | None) -> Any:
-        """A point's geometry, given the rotation g from the sample's to the material's frame."""
+        """The geometric state of an undeformed Gauss point, given the rotation g (3, 3) from the
+        sample's frame to the material's.
+        """
 
     def respond(
         self, each: OverPoints, material: Material, state: State, geometry: Any, step: Array
     ) -> tuple[Array, Response, Any, Any]:
-        """For a step of the displacement gradient (8, 3, 3): the first Piola stress, the law's
-        response, the new geometry, and the linearisation that `act` takes."""
+        """Run the law for a step of the displacement gradient (8, 3, 3).
+
+        Return the first Piola stress (8, 3, 3), the law's response, the new geometric state, and
+        the consistent tangent in the form that `act` takes.
+        """
 
     def act(self, each: OverPoints, linearisation: Any, change: Array) -> Array:
-        """The change of the first Piola stress for a small one of the gradient."""
+        """Apply the tangent: the change of the first Piola stress for a small one of the gradient."""
 
     def hourglass_work(self, before: Any, after: Any, step: Array) -> Array:
         """The work per volume that a step of the gradient does on anything but the material."""
@@ -79,7 +90,9 @@ class Kinematics(Protocol):
         """The true stress (8, 3, 3) in the sample's frame, from the law's."""
 
     def frame(self, geometry: Any) -> Array:
-        """About the rotation (8, 3, 3) from the sample's to the material's frame."""
+        """The rotation (8, 3, 3) from the sample's frame to the material's, but for elastic
+        stretch.
+        """
 
     def metric(self, geometry: Any) -> Array | None:
         """The voxel's mean of J·F⁻¹·F⁻ᵀ, which takes a conductivity to the undeformed cell."""

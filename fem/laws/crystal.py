@@ -143,10 +143,11 @@ class Crystal(NamedTuple):
     def _slip(
         self, guess: Array, target: Array, strength: Array, time: Array, most: Array
     ) -> _Newton:
-        """Newton's method on C⁻¹·(S − target) + Σ Δγₐ·Pₐ = 0, the gradient of a convex potential.
+        """Solve for the deviatoric stress S and the slips, at fixed strengths.
 
-        The power law bears no overshoot. So a step stops where a system's stress would both pass
-        that of the `most` slip and grow by more than 1/n.
+        This is Newton's method on C⁻¹·(S − target) + Σ Δγₐ·Pₐ = 0, the gradient of a convex
+        potential. An overshoot would overflow the power law. So no step takes a system's resolved
+        stress both past that of the `most` slip, and up by more than 1/n.
         """
         P, n, eps = self.systems.resolving, self.rate_exponent, jnp.finfo(guess.dtype).eps
         unit, weakness = self.reference_rate * time, 1 / strength

@@ -86,7 +86,9 @@ class J2(NamedTuple):
     def _energies(
         self, old: State, new: State, flow: Array, Δp: Array, time: Array, softened: Any
     ) -> tuple[Array, Array]:
-        """∫σ:dεp, and the part of it that hardening and the backstresses' Σ 3α:α/(4C) store."""
+        """Return the step's plastic work ∫σ:dεp, and the part of it that is stored: by isotropic
+        hardening, and as the backstresses' energy Σ 3α:α/(4C).
+        """
         (C, γ), (factor, viscous) = self.backstress.T, self._rate(Δp, time)
         area = self.hardening.integral(new.plastic_strain)
         area = jnp.where(Δp > 0, area - self.hardening.integral(old.plastic_strain), 0)
@@ -101,7 +103,9 @@ class J2(NamedTuple):
         return isotropic + jnp.sum(kinematic), stored
 
     def _flowing(self, old: State, trial: Array, softened: Any) -> Array:
-        """The share of a step that lies past yield. Over all of it, the rate would be too low."""
+        """The share of a step that comes after yield. The plastic strain rate is taken over that
+        share.
+        """
         limit, centre = softened * self.hardening(old.plastic_strain), old.internal.sum(0)
         before, after = (von_mises(stress[:5] - centre) - limit for stress in (old.stress, trial))
         crosses = (before < 0) & (after > 0)

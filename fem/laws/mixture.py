@@ -40,7 +40,9 @@ class Sum(NamedTuple):
 
 
 class Mixture(NamedTuple):
-    """Laws that differ only in their numbers form a group, which runs as one."""
+    """All phases' laws. Those that differ only in their numbers form a group, and share compiled
+    code.
+    """
 
     groups: tuple[Law, ...]  # each a `stack`
     group: Any  # (phase,)
@@ -61,7 +63,7 @@ class Mixture(NamedTuple):
         return jax.tree.map(lambda a: jnp.asarray(a, dtype), virgin)
 
     def ask(self, phase: Array, question: Callable[[Any], Array]) -> Array:
-        """A function of one phase's law."""
+        """Apply a function to the law of one phase, whose index may be traced."""
         return pick(
             jnp.stack([question(law) for law in self._laws(phase)]), pick(self.group, phase)
         )
@@ -116,13 +118,13 @@ class Mixture(NamedTuple):
 
 
 def form_of(tree: Any) -> tuple:
-    """What pytrees that differ only in their numbers have in common."""
+    """A pytree's structure and shapes. Two laws of one form can be stacked."""
     leaves, structure = jax.tree.flatten(tree)
     return structure, tuple(map(np.shape, leaves))
 
 
 def _where(condition: Array, run: Callable[[], Any]) -> Any:
-    """A function's result, or zeros."""
+    """Run a function if a traced condition holds, and otherwise return zeros of its result's form."""
     run = jax.jit(run)  # traced once
     types = jax.eval_shape(run)
     return lax.cond(condition, run, lambda: jax.tree.map(jnp.zeros_like, types))

@@ -1,7 +1,8 @@
-"""A start for the fit of a large cell, from a small one like it.
+"""Starting values for the fit of a large cell, from a coarse sample of its voxels.
 
-The small cell's curves, plus their distance from the large one's, are fitted in its place. That
-takes one solve of the large cell a round, and none of its derivatives.
+This is space mapping: the coarse cell's curves, plus their last known difference from the large
+cell's, are fitted in its place. Each round takes one solve of the large cell, and none of its
+derivatives.
 """
 
 import numpy as np
@@ -20,7 +21,9 @@ _SHIFTS = 64
 
 
 def thinned(cell: Cell) -> Cell | None:
-    """Evenly spaced voxels of a large cell, with nearly its fractions of the phases."""
+    """A cell of about 350 evenly spaced voxels with nearly a large cell's phase fractions; None if
+    the cell is too small for that to pay.
+    """
     shape = np.array(cell.phase.shape)
     if cell.phase.size < _LEAST_SAVING * _VOXELS:
         return None
@@ -46,7 +49,9 @@ def thinned(cell: Cell) -> Cell | None:
 
 
 def approach(large: Simulate, small: Simulate, unknowns: Unknowns, precision: float) -> np.ndarray:
-    """Unknowns that fit the large cell no worse than their start."""
+    """Return unknowns with which the large cell fits the tests no worse than with the starting
+    ones.
+    """
     z = unknowns.start
     gaps: list[np.ndarray] = []
 
@@ -69,13 +74,13 @@ def approach(large: Simulate, small: Simulate, unknowns: Unknowns, precision: fl
         gain = _surprise(exact) - _surprise(tried) if tried else -np.inf
         if gain > 0:
             z, exact = found.z, tried
-        # The next round would have no more to gain than this one promised in vain.
+        # Stop when the coarse model predicts no useful decrease in the misfit.
         if gain <= 0 or _surprise(exact or []) - _surprise(found.channels) < _LEAST_GAIN:
             break
     return z
 
 
 def _surprise(channels: list[Readings]) -> float:
-    """−2 ln of the likelihood, but for a constant."""
+    """−2·ln of the readings' likelihood, but for a constant. A lower value is a better fit."""
     levels = estimation.rmse(channels)
     return sum(2 * len(c.points) * np.log(levels[c.kind] + 1e-300) for c in channels)

@@ -22,14 +22,16 @@ _LEAST_GAIN = 0.1
 _PATIENCE = 3  # or when so many steps together did not
 # Past so many readings the goal is relative, and looser where solves are costly.
 _MANY = {False: 1000, True: 100}
-# Costly slopes serve on within so much of χ²: two standard errors.
+# Costly slopes are reused until the unknowns have moved by this much in χ²: two standard errors.
 _SAME_SLOPES = 4
-# A faint pull to the start holds what the data leave open: 1 in χ² for so many times its size.
+# A weak penalty holds undetermined unknowns near their start: 1 in χ² at so many times their size.
 _LEASH = 30
 _NEAR_BOUND = 0.01  # of an unknown's size
 
 
 class Fit(NamedTuple):
+    """Values of the unknowns, and the model's curves with them."""
+
     z: np.ndarray
     channels: list[Readings]
     converged: bool
@@ -46,7 +48,9 @@ def rmse(channels: list[Readings]) -> dict[str, float]:
 
 
 def noise(channels: list[Readings], precision: float) -> np.ndarray:
-    """For each reading, the misfit of its kind; but no less than the solver's own error."""
+    """The standard deviation of each reading: the RMS misfit of its kind, but no less than the
+    solver's own error.
+    """
     levels = {
         kind: max(level, *(precision * np.ptp(c.measured) for c in channels if c.kind == kind))
         for kind, level in rmse(channels).items()
@@ -66,7 +70,11 @@ def minimise(
     costly: bool,
     least_gain: float = _LEAST_GAIN,
 ) -> Fit:
-    """The best fit, from an estimate with slopes. If those are `costly`, trials go without."""
+    """Minimise the weighted misfit, from a fit whose readings have slopes.
+
+    The weights are estimated again from each result until they settle. If slopes are `costly`,
+    trial steps are solved without them, and they are reused nearby.
+    """
     tried: dict[bytes, list[Readings] | None] = {}
     path: list[float] = []  # of χ²
     sloped = at.z  # where the slopes were found
@@ -132,7 +140,7 @@ def minimise(
 
 
 def idle(at: Fit, unknowns: Unknowns, precision: float) -> np.ndarray:
-    """Which unknowns no reading responds to."""
+    """A mask of the unknowns on which no reading depends."""
     sizes = np.abs(jacobian_of(at.channels, unknowns) / noise(at.channels, 1)[:, None]).max(0)
     return sizes < precision
 

@@ -1,4 +1,4 @@
-"""One test as the solver repeats it: the model's curves at the test's points, with derivatives."""
+"""Simulating one measured test: the model's curves at its readings, and their derivatives."""
 
 import functools
 from collections.abc import Sequence
@@ -45,6 +45,8 @@ class Readings(NamedTuple):
 
 
 class Experiment:
+    """One test as a load on a cell, ready to be solved with any values of the free parameters."""
+
     def __init__(
         self, test: Test, cell: Cell, study: Study, numbers: Sequence[Number], count: int | None
     ) -> None:
@@ -95,7 +97,12 @@ class Experiment:
         return self.channels(values, self._uniform, _FINER)
 
     def channels(self, values: np.ndarray, slopes: bool, finer: int = 1) -> list[Readings] | None:
-        """None if an increment has no solution. `finer` divides the tolerance of the steps."""
+        """Solve the test, and return its stress readings and any temperature readings beside the
+        model's; None if an increment has no solution.
+
+        `slopes` adds the derivatives by the parameters, and `finer` divides the tolerance of the
+        steps.
+        """
         problem, dtype = self._problem, np.dtype(self.study.precision)
         with jax.enable_x64():
             (parameters, load, capacity), changes = jax.device_get(self._arrays(values))
@@ -150,6 +157,10 @@ class Experiment:
     def _channel(
         self, kind: str, measured: np.ndarray, at_nodes: np.ndarray, floating: bool = False
     ) -> Readings:
+        """Interpolate the model's values and slopes from the increments to the readings.
+
+        A `floating` curve has an unknown zero, so it is shifted to the readings' mean.
+        """
         points = np.flatnonzero(np.isfinite(measured))
         columns, nodes = at_nodes.reshape(len(at_nodes), -1).T, np.arange(len(at_nodes) + 1)
         found = np.array(
@@ -161,6 +172,8 @@ class Experiment:
         return Readings(kind, points, measured[points], found[:, 0], found[:, 1:], floating)
 
     def _with_changes(self, problem: Problem, values: Array) -> tuple:
+        """The solver's arguments for some values, and their derivatives by those, on a first axis."""
+
         def arrays(values: Array) -> tuple:
             parameters, load = problem.arrays(values)
             if self._coaxial:
@@ -229,7 +242,9 @@ class Experiment:
 
 
 def _cauchy(kirchhoff: np.ndarray, strain: np.ndarray) -> np.ndarray:
-    """σ = τ·exp(−tr ε), each (increment, value and slopes)."""
+    """Cauchy's stress σ = τ·exp(−tr ε) from Kirchhoff's. Each array has a row per increment, with
+    the value and then its slopes.
+    """
     τ, dilatation = (own.reshape(len(own), -1) for own in (kirchhoff, strain[..., :3].sum(-1)))
     slopes = τ[:, 1:] - τ[:, :1] * dilatation[:, 1:]
     return np.hstack([τ[:, :1], slopes]) * np.exp(-dilatation[:, :1])

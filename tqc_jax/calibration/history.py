@@ -1,4 +1,4 @@
-"""From a measured record to a load: the part that counts, its turns, and the points to solve at."""
+"""Turning a measured test into a load path: its usable part, its reversals, and its increments."""
 
 from itertools import pairwise
 from typing import Any, NamedTuple
@@ -17,7 +17,9 @@ _MOST_SLACK = 0.05  # of the peak stress
 
 
 class MeasuredPath(NamedTuple):
-    """A test from its unloaded state, which is point 0. That has NaN for what was not measured."""
+    """A test from its unloaded state, which is added as point 0. A quantity that was not measured
+    there is NaN.
+    """
 
     strain: np.ndarray  # if made smooth, monotonic between turns
     stress_mpa: np.ndarray
@@ -45,7 +47,9 @@ class MeasuredPath(NamedTuple):
         return cls(strain, stress, time, temperature, turns, notes)
 
     def nodes(self, count: int, timed: bool) -> np.ndarray:
-        """The turns, and up to `count` points in all, between which the test is nearly straight."""
+        """Choose the points at which to solve: the reversals, and up to `count` in all, between
+        which the test is nearly straight. Return their indices.
+        """
         useful = np.flatnonzero(np.r_[True, (np.diff(self.strain) != 0) | timed])
         if len(useful) <= count:
             return useful
@@ -76,7 +80,9 @@ class MeasuredPath(NamedTuple):
         return places
 
     def _shares(self, first: int, last: int, inner: np.ndarray, timed: bool) -> np.ndarray:
-        """How far points are along a stretch: in strain, or in time while that is held."""
+        """How far some points lie between two others, from 0 to 1: in strain, or in time during a
+        hold.
+        """
         along = self.strain
         held = abs(along[last] - along[first]) <= 1e-4 * np.ptp(along[self.turns])
         if timed and held and self.time_s is not None:
@@ -112,7 +118,7 @@ def _intact(test: Test, modulus_mpa: float, notes: list[str]) -> int:
 
 
 def _turns(strain: np.ndarray, stress: np.ndarray) -> list[int]:
-    """The points at which the strain turns in earnest, with the two ends."""
+    """The indices of the strain's reversals, leaving out those of its noise, and of the two ends."""
     # Noise in the stress would vouch for noise in the strain.
     most, least = 6 * curve.noise(strain), _LEAST_REVERSAL * np.abs(stress).max()
     least += 6 * curve.noise(stress)
@@ -132,7 +138,10 @@ def _turns(strain: np.ndarray, stress: np.ndarray) -> list[int]:
 
 
 def _monotonic(strain: np.ndarray, turns: list[int]) -> np.ndarray:
-    """Jitter in the strain would unload the model, and make its rate wild."""
+    """The strain made monotonic between its reversals, by isotonic regression.
+
+    Jitter in it would unload the model, and make its rate erratic.
+    """
     smooth = strain.copy()
     for first, last in pairwise(turns):
         rises = bool(strain[last] >= strain[first])

@@ -115,6 +115,7 @@ def calibrate(
 def _replanned(
     experiments: list[Experiment], simulate: Simulate, values: np.ndarray, slopes: bool
 ) -> list[Readings] | None:
+    """Solve all tests with newly chosen steps."""
     for experiment in experiments:
         experiment.replan()
     return simulate(values, slopes)
@@ -128,7 +129,9 @@ def _simulate(
     values: np.ndarray,
     slopes: bool,
 ) -> list[Readings] | None:
-    """None if no material has these values, or a test has no solution with them."""
+    """Solve all tests with some values. None if no material has those, or a test has no solution
+    with them.
+    """
     try:
         replaced(study, numbers, values)
     except InputError:
@@ -145,7 +148,9 @@ def _simulate(
 
 
 def _free(study: Study, free: str | Sequence[str], notes: list[str]) -> list[Number]:
-    """A table's strains or temperatures stay where they are, unless they are named one by one."""
+    """The numbers to fit. A table's strains or temperatures stay fixed, unless they are named one
+    by one.
+    """
     names = free.split(",") if isinstance(free, str) else list(free)
     numbers = select(study, names)
     alone = [
@@ -165,7 +170,9 @@ def _free(study: Study, free: str | Sequence[str], notes: list[str]) -> list[Num
 def _uniform(
     study: Study, numbers: list[Number], notes: list[str]
 ) -> tuple[Cell, Study, list[Number]]:
-    """One voxel, the study of its one phase, and the numbers as that has them."""
+    """The fit of a specimen without an image: a cell of one voxel, the study of its one phase, and
+    the free numbers with their paths in that study.
+    """
     solids = {i for i, phase in enumerate(study.phase) if not phase.void}
     named = {int(number.path[1]) for number in numbers if number.path[0] == "phase"} or solids
     if len(phases := [study.phase[i].name for i in sorted(named)]) > 1:

@@ -1,4 +1,4 @@
-"""The optimiser's unknowns: of order 1, and in a box that holds only physical values."""
+"""The optimiser's unknowns: scaled to about 1, with bounds that admit only physical values."""
 
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
@@ -11,8 +11,12 @@ from tqc_jax.study import Study
 
 
 class Unknowns(NamedTuple):
-    """values = matrix·z. In place of a table's stresses z has their rises from row to row, and in
-    place of Voce's Q the saturated stress."""
+    """The linear map from the unknowns z to the parameters, values = matrix·z, with z's start and
+    bounds.
+
+    A table's stresses are represented by their rises from row to row, and Voce's Q by the saturated
+    stress. Simple bounds then keep a table rising and a stress positive.
+    """
 
     matrix: np.ndarray
     start: np.ndarray

@@ -28,7 +28,9 @@ class Confidence(NamedTuple):
 
 
 def calibrate(unseen: Estimate, computed_k: np.ndarray) -> Confidence:
-    """From estimates for samples that were not fitted, and their computed rises."""
+    """Set the error bound and the limit of novelty, from held-out estimates and the solver's rises
+    (sample, increment) for the same samples.
+    """
     from scipy import stats  # Slow to import, and only training needs it.
 
     excess = np.abs(unseen.rise_k - computed_k) - _ROUND_OFF * np.abs(unseen.rise_k)

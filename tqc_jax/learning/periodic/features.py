@@ -1,4 +1,6 @@
-"""What the regression sees of a batch: moments of the sweeps, texture, fractions and conditions."""
+"""The regression's inputs for a batch of cells: the sweeps' moments, texture, phase fractions and
+varied parameters.
+"""
 
 import dataclasses
 import itertools
@@ -31,7 +33,11 @@ class Cells(NamedTuple):
 
 @dataclasses.dataclass(frozen=True)
 class Describer:
-    """It solves each phase alone once for each set of conditions, unless the run stores that."""
+    """Computes the features of cells under one study.
+
+    They need each phase's own curves. It solves for those once for each set of varied parameters,
+    unless the run has stored them.
+    """
 
     study: Study
     scheme: Scheme
@@ -41,7 +47,9 @@ class Describer:
     solved: dict[Any, Any] = dataclasses.field(default_factory=dict, repr=False)
 
     def repeating(self, repeats: int) -> "Describer":
-        """The same with another number of sweeps, and with what never varies ready to store."""
+        """A copy with another number of sweeps. What does not depend on the sample is computed now,
+        so that a run can store it.
+        """
         new = dataclasses.replace(self, scheme=self.scheme._replace(repeats=np.array(repeats)))
         if self.study.vary:
             return new
@@ -51,13 +59,13 @@ class Describer:
         return dataclasses.replace(new, stored_sweeper=sweeper, stored_pure=pure)
 
     def sweepers(self, batch: Batch) -> Iterator[tuple[np.ndarray, Sweeper]]:
-        """The rows that share their materials, and the sweeps for those."""
+        """Yield the rows of a batch that have the same materials, each group with its `Sweeper`."""
         resources.check_memory(_BYTES_PER_VOXEL, batch.phase.shape[1:])
         for rows, study in batch.studies:
             yield rows, self._sweeper(study, batch.parameters[rows[0]].tobytes())
 
     def describe(self, batch: Batch, moments: Any = None) -> Cells:
-        """The cells are swept, unless their `moments` are given."""
+        """The features of a batch. Its cells are swept, unless their `moments` are given."""
         f, z, gain_k = batch.fractions, batch.conditions, tables.gain_k(batch)
         h = 1 - np.sum(f**2, 1) if has_pure_curves(self.study) else np.ones(len(batch))
         mixture = np.empty_like(gain_k)

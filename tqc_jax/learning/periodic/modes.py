@@ -1,4 +1,6 @@
-"""The solver's element with its strain in orthonormal modes: half as many as at its points."""
+"""The solver's element, with its strain as orthonormal modes. They are half as many as the
+components at its Gauss points.
+"""
 
 import dataclasses
 import functools
@@ -26,15 +28,19 @@ def product(matrix: np.ndarray | Array, field: Array) -> Array:
 @jax.tree_util.register_static
 @dataclasses.dataclass(frozen=True)
 class Modes:
-    """A strain or stress field is (row, voxel): the deviator's means and hourglass modes, and then
-    the dilatation's, of which B-bar keeps only the mean."""
+    """The strain operator of a grid.
+
+    A strain or stress field is (row, voxel). The rows are the deviator's five means, its hourglass
+    modes, and then the dilatation's mean and modes. B-bar, which is `averaged`, keeps only that
+    mean.
+    """
 
     grid: Grid
     averaged: bool
 
     @classmethod
     def of(cls, shape: tuple[int, ...], voxel_size: tuple[float, ...], element: str) -> "Modes":
-        """B-bar also stands in for the element of one point."""
+        """The modes of an element. Those of B-bar also serve for the reduced one."""
         return cls(Grid.of(shape, voxel_size, fused=False), element != "full")
 
     @property
@@ -60,6 +66,7 @@ class Modes:
         return product(self.gradient, gather(displacement).reshape(24, -1))
 
     def residual(self, stress: Array) -> Array:
+        """The nodal forces (3, x, y, z) of a stress field."""
         return scatter(product(self.gradient.T, stress).reshape(2, 2, 2, 3, *self.grid.shape))
 
     def green(self, bulk_over_shear: Array) -> Callable[[Array], Array]:

@@ -1,4 +1,4 @@
-"""Each phase alone, as the solver gives it: its exact curves, and its flow curve."""
+"""The curves of a cell of one phase alone, from solves of a single voxel."""
 
 from typing import Any
 
@@ -32,7 +32,10 @@ def has_pure_curves(study: Study) -> bool:
 
 
 def pure_tables(varied: Study, study: Study, tqc: float) -> np.ndarray:
-    """(phase, increment, column) under one `study` of those that `varied` spans; or zeros."""
+    """Each phase's own table (phase, increment, column), or zeros if it has none.
+
+    `varied` is the dataset's study, and `study` is that at one sample's parameters.
+    """
     found = np.zeros((len(study.phase), study.load.count, tables.column_count(varied)))
     for index, capacity in enumerate(heat.heat_capacity_j_m3_k(study) / 1e6):
         if capacity and has_pure_curves(study):
@@ -52,7 +55,10 @@ def flow_of(study: Study, strain: float) -> Flow:
 
 
 def flow_curve(study: Study, index: int, strain: float) -> Any:
-    """A phase's rows (σ, p): its table if that is all, else a tensile test at the load's rate."""
+    """A phase's flow curve as rows of stress and plastic strain, for sweeps to a mean `strain`.
+
+    Unless its law has such rows, they come from a tensile test of one voxel at the load's rate.
+    """
     law = study.phase[index].description
     if law.flow_rows is not None:
         return law.flow_rows

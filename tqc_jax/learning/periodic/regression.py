@@ -29,7 +29,7 @@ class Estimate(NamedTuple):
 
 
 def fit_regression(study: Study, cells: Cells, table: np.ndarray) -> Ridge:
-    """The ridge for the cells' computed tables."""
+    """Fit the ridge regression to the solver's tables (cell, increment, column) of some cells."""
     target = ratio(table - cells.mixture, cells.heterogeneity[:, None, None])
     heating = cells.gain_k.any((0, 1))
     judged = target[:, learned_points(study)][..., heating].sum(2)
@@ -39,10 +39,11 @@ def fit_regression(study: Study, cells: Cells, table: np.ndarray) -> Ridge:
 
 
 def estimate(study: Study, ridge: Ridge, cells: Cells, added: np.ndarray | float = 0) -> Estimate:
-    """`added` joins the ridge's outputs.
+    """Predict some cells' tables. `added` is a term to add to the ridge's outputs.
 
     Errors grow about as h^1.25·d, where d is the Mahalanobis distance from the training data. The
-    novelty is √h·d: alone, d would be ruled by cells of a few voxels, whose errors are tiny.
+    novelty is √h·d. Without that factor it would be highest for cells with a few odd voxels, whose
+    errors are tiny.
     """
     (scores, distance), h = ridge.whiten(cells.features), cells.heterogeneity
     correction = (h[:, None] * (ridge.predict(scores) + added)).reshape(cells.mixture.shape)

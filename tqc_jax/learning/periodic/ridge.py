@@ -35,7 +35,10 @@ class Ridge(NamedTuple):
 def fit_ridge(
     features: np.ndarray, targets: np.ndarray, weight: np.ndarray, judged: np.ndarray
 ) -> Ridge:
-    """Fit `targets`, with the penalty that gives `judged` the least leave-one-out error."""
+    """Fit the `targets` (sample, output) to the features, with a weight for each sample.
+
+    The penalty is that which gives the outputs in `judged` the least leave-one-out error.
+    """
     from sklearn import linear_model  # Slow to import, and prediction needs only NumPy.
 
     weight = weight / weight.sum()

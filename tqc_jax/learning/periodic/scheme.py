@@ -1,4 +1,4 @@
-"""The simple load under which the sweeps solve a cell, in place of the study's own path."""
+"""The proportional load under which the sweeps solve a cell, in place of the study's own path."""
 
 from typing import Any, NamedTuple
 
@@ -29,13 +29,15 @@ class Scheme(NamedTuple):
 
 
 def driven_scheme(study: Study) -> Scheme:
-    """For turning points: the driven strain at its peak."""
+    """The scheme of a load that is given by turning points: its driven strain, at the peak."""
     target = np.where(np.equal(COMPONENTS, study.load.component), 1, np.nan)
     return Scheme(np.array(abs(study.load.peak_strain)), target, np.array(1))
 
 
 def scheme_of(samples: Samples) -> Scheme:
-    """For steps, each component that one of them loads has a typical sample's peak strain."""
+    """The scheme for a dataset. If the load has steps, each component that they load gets the peak
+    strain of a typical sample.
+    """
     study = samples.study
     if not study.load.step:
         return driven_scheme(study)._replace(back=_reversal(study.load.path))
@@ -52,7 +54,9 @@ def scheme_of(samples: Samples) -> Scheme:
 
 
 def _reversal(path: np.ndarray) -> np.ndarray:
-    """The least strain after the peak, over the peak; or 1, if that may be mere unloading."""
+    """The strain to which a path returns after its peak, as a share of that; or 1 if it returns so
+    little that this may be elastic unloading.
+    """
     peak = np.abs(path).argmax()
     least = (path[peak:] / (path[peak] or 1)).min()
     return np.array(least if least < _UNLOADING else 1.0)

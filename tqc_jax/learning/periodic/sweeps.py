@@ -1,11 +1,13 @@
-"""What the regression sees of a cell: moments of its fields after a few Green-operator sweeps.
+"""The regression's features: moments of a cell's strain fields after a few iterations of an FFT
+solver.
 
-The sweeps are those of Eyre & Milton's scheme, for the real law under a proportional load, which
-may reverse once. Their
-unknown is z = ε + C₀⁻¹σ, the strain of a voxel in series with a reference medium C₀. The law splits
-z into its two parts, and the Green operator of C₀ brings them towards compatibility and balance.
-That is stable at any contrast and takes no step size from the cell, so the moments are averages of
-local quantities, which ignore shifts, tilings and the load's symmetries.
+An iteration, called a sweep here, is one of Eyre & Milton's scheme, with the real flow curves under
+a proportional load that may reverse once. Its unknown is z = ε + C₀⁻¹σ: the strain of a voxel in
+series with a reference medium C₀. The law splits z into its two parts, and the Green operator of C₀
+brings them towards compatibility and equilibrium.
+
+That is stable at any contrast, and takes no step size from the cell. So the moments are averages of
+local quantities, and do not change under shifts, tilings and the load's symmetries.
 """
 
 import functools
@@ -95,7 +97,9 @@ class Sweeper(NamedTuple):
 
     @classmethod
     def of(cls, scheme: Scheme, element: str, flow: Flow, fractions: np.ndarray) -> "Sweeper":
-        """With the geometric mean of the solids' secant moduli, weighted by `fractions`."""
+        """Set up the sweeps. The reference medium has the geometric mean of the solids' secant
+        moduli, weighted by their volume `fractions`.
+        """
         solid = np.flatnonzero(flow.shear_modulus)
         μ, strain = flow.shear_modulus[solid], scheme.strain * np.array(LEVELS)[:, None]
         p = np.asarray(jax.jit(plastic_strain)(flow, solid, strain))
@@ -108,12 +112,14 @@ class Sweeper(NamedTuple):
         return cls(scheme, element, flow, medium._replace(pure=pure.T))
 
     def invariants(self, phase: np.ndarray, voxel_size_mm: Sequence[float]) -> Iterator[Array]:
-        """(invariant, voxel) of each cell, less those of each voxel's phase alone."""
+        """Yield each cell's local invariants (invariant, voxel), less those that each voxel would
+        have in a cell of its phase alone.
+        """
         given = self._prepare(phase, voxel_size_mm)
         return (_invariants(*given, cell.astype(np.uint8).ravel()) for cell in phase)
 
     def moments(self, phase: np.ndarray, voxel_size_mm: Sequence[float]) -> np.ndarray:
-        """`products` of each cell, (cell, phase, pair)."""
+        """Return the moments (cell, phase, pair) of each cell's invariants: see `products`."""
         given, cells = self._prepare(phase, voxel_size_mm), phase.reshape(len(phase), -1)
         # Chunks have one size, so that one compilation serves any number of cells.
         size = int(np.clip(_CHUNK_VOXELS // cells.shape[1], 1, _CHUNK_CELLS))
@@ -188,7 +194,9 @@ def products(invariants: Array, phase: Array, phases: int) -> Array:
 def _sweep(
     grid: Modes, green: Callable, plan: _Plan, setting: _Setting, phase: Array
 ) -> list[Array]:
-    """The `INVARIANTS` (voxel,), for a peak strain scaled to 1."""
+    """Solve one cell approximately at each level of load. Return the `INVARIANTS` fields, each
+    (voxel,), for a peak strain scaled to 1.
+    """
     flow, medium, strains, repeats, back, uniform, relief = setting
     rows, averaged = np.arange(len(grid.gradient)), np.r_[_DEVIATOR, _DILATATION]
     volumetric, count = rows >= _DILATATION, repeats.astype(int)
@@ -198,8 +206,9 @@ def _sweep(
         return jnp.zeros((len(rows), 1), "float32").at[averaged, 0].set(mean)
 
     def respond(stage: _Stage, z: Array) -> tuple[Array, Array, Array]:
-        """The stage's plastic strain, the deviator's share θ in C₀⁻¹σ = θ·(z − εp), and
-        τ = C₀⁻¹σ − ε."""
+        """Split z by the law. Return the stage's equivalent plastic strain; the share θ in the
+        deviators' C₀⁻¹σ = θ·(z − εp); and the polarisation τ = C₀⁻¹σ − ε.
+        """
         μ0, trial = stage.shear_modulus, z - stage.flowed
         size = stage.scale * _norm(trial[:_DILATATION])
         p, θ = _series_law(flow, phase, μ0, size, stage.scale * stage.plastic_strain)
@@ -208,6 +217,9 @@ def _sweep(
         return p / stage.scale, θ, (2 * share - 1) * trial - stage.flowed
 
     def compatible(stage: _Stage, τ: Array) -> Array:
+        """The compatible strain that a polarisation causes in the reference medium, under the
+        stage's load.
+        """
         force = grid.residual(stiffness[:, None] * τ)
         mean = stage.strain * uniform + product(relief, τ.mean(1)[averaged])
         return spread(mean) - grid.strain(green(force))
@@ -263,10 +275,11 @@ def _sweep(
 
 
 def _series_law(flow: Flow, phase: Array, μ0: Array, z: Array, before: Any) -> tuple[Array, Array]:
-    """For deviators of norm z, after some plastic strain: what more there is, and the reference
-    medium's share of z.
+    """Solve a J2 solid in series with the reference medium, for a total deviatoric strain of norm
+    z.
 
-    A J2 solid in series with an elastic one is a J2 solid with a lower shear modulus.
+    Return the further plastic strain after that `before`, and the medium's share of z. The pair is
+    itself a J2 solid, with a lower shear modulus.
     """
     series = flow._replace(shear_modulus=flow.shear_modulus * μ0 / (flow.shear_modulus + μ0))
     μ, equivalent = series.shear_modulus[phase], z / math.sqrt(1.5)

@@ -1,7 +1,8 @@
-"""The check of familiarity that a large image cannot dilute.
+"""A local check for unfamiliar features, which the moments of a large image would average away.
 
-The moments of the sweeps are also taken over each window of 6³ voxels, at steps of 3. An image is
-unfamiliar if one window is much further from the training cells' windows than theirs are.
+The sweeps' moments are also taken over each window of 6³ voxels, at steps of 3. An image is
+unfamiliar if one of its windows lies much further from the training cells' windows than any of
+theirs.
 """
 
 import math
@@ -25,7 +26,9 @@ _LEAST_SCALE, _LEAST_VARIANCE = 1e-4, 1e-5
 
 
 class Windows(NamedTuple):
-    """A Gaussian for each phase's moments in a window."""
+    """A normal distribution of each phase's moments in a window, and the largest distance from it
+    that is familiar.
+    """
 
     centre: np.ndarray  # (phase, pair)
     whitening: np.ndarray  # (phase, pair, pair)
@@ -51,7 +54,7 @@ def reference_count(shape: tuple[int, ...]) -> int:
 
 
 def fit_windows(describer: Describer, fitted: Batch, judged: Batch) -> Windows:
-    """The Gaussians of some familiar cells, and the limit that others set."""
+    """Fit the distributions to some training cells, and set the limit by the distances of others."""
     centre, covariance = _gaussians(own for _, own in _window_moments(describer, fitted))
     scale = np.sqrt(np.diagonal(covariance, 0, 1, 2).clip(0))[..., None] + _LEAST_SCALE
     variance, axes = np.linalg.eigh(covariance / scale / scale.mT)
