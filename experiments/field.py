@@ -58,7 +58,7 @@ def package(dataset: str) -> dict[str, Any]:
 def fresh(dataset: str) -> dict[str, Any]:
     """The packaged model's errors on a dataset of another seed."""
     surrogate, samples = tqc_jax.load_surrogate("field"), tqc_jax.open_dataset(dataset).samples()
-    return measure(surrogate, samples) | field_errors(surrogate, samples)
+    return measure(surrogate, samples) | field_errors(surrogate.bare, samples)
 
 
 @main.command()

@@ -11,9 +11,9 @@ from fem.problem import Peaks
 MAX_EVALUATIONS = 100
 # So many evaluations in a row that leave the residual above this share of its least are a stall.
 _MAX_STALLS, _PROGRESS = 12, 0.9
-# The error of the mean stress is about this share of the residual. Where one strain drives the load,
-# the Hill–Mandel correction removes its leading term. Under monotonic load, later increments correct
-# the error of the state. A load reversal would keep it in the plastic strain.
+# The error of the mean stress is about this share of the residual. Where one strain drives the
+# load, the Hill–Mandel correction removes its leading term. Under monotonic load, later increments
+# correct the error of the state. A load reversal would keep it in the plastic strain.
 _FELT, _FELT_WITH_ONE_DRIVER = 1 / 2, 1 / 8
 # A residual under this share of the tolerance is accepted whatever else is seen.
 _NEGLIGIBLE = 0.1

@@ -58,7 +58,8 @@ class Equations(NamedTuple):
     geometric: Array  # (6, 6): see `Control.geometric`
 
     def evaluate(self, x: Vector, engine: Engine | None = None) -> Evaluation:
-        """Run the laws at the iterate x, and assemble the residual on the grid or another engine."""
+        """Run the laws at the iterate x, and assemble the residual on the grid or another
+        engine."""
         forces = (engine or self.grid).forces
         return self._summed(x, *forces(voxel.evaluate, self._field(x), self.start, self.setting))
 

@@ -14,7 +14,8 @@ _FIRST_STEP = 1 / 8  # of the longest
 
 
 class Leg(NamedTuple):
-    """One linear ramp of the load, by its end values. Vectors are components in `tensors.MANDEL`."""
+    """One linear ramp of the load, by its end values. Vectors are components in
+    `tensors.MANDEL`."""
 
     driven: np.ndarray  # (6, 6): the projection on the prescribed strains
     strain: np.ndarray  # (6,)

@@ -1,4 +1,5 @@
-"""The solver's data: a cell's constant `Parameters`, and its state at one `Point` of the load path."""
+"""The solver's data: a cell's constant `Parameters`, and its state at one `Point` of the load
+path."""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple, TypeVar

@@ -81,7 +81,8 @@ class Kinematics(Protocol):
         """
 
     def act(self, each: OverPoints, linearisation: Any, change: Array) -> Array:
-        """Apply the tangent: the change of the first Piola stress for a small one of the gradient."""
+        """Apply the tangent: the change of the first Piola stress for a small one of the
+        gradient."""
 
     def hourglass_work(self, before: Any, after: Any, step: Array) -> Array:
         """The work per volume that a step of the gradient does on anything but the material."""

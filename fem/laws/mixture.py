@@ -124,7 +124,8 @@ def form_of(tree: Any) -> tuple:
 
 
 def _where(condition: Array, run: Callable[[], Any]) -> Any:
-    """Run a function if a traced condition holds, and otherwise return zeros of its result's form."""
+    """Run a function if a traced condition holds, and otherwise return zeros of its result's
+    form."""
     run = jax.jit(run)  # traced once
     types = jax.eval_shape(run)
     return lax.cond(condition, run, lambda: jax.tree.map(jnp.zeros_like, types))

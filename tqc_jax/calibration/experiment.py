@@ -172,7 +172,8 @@ class Experiment:
         return Readings(kind, points, measured[points], found[:, 0], found[:, 1:], floating)
 
     def _with_changes(self, problem: Problem, values: Array) -> tuple:
-        """The solver's arguments for some values, and their derivatives by those, on a first axis."""
+        """The solver's arguments for some values, and their derivatives by those, on a first
+        axis."""
 
         def arrays(values: Array) -> tuple:
             parameters, load = problem.arrays(values)

@@ -118,7 +118,8 @@ def _intact(test: Test, modulus_mpa: float, notes: list[str]) -> int:
 
 
 def _turns(strain: np.ndarray, stress: np.ndarray) -> list[int]:
-    """The indices of the strain's reversals, leaving out those of its noise, and of the two ends."""
+    """The indices of the strain's reversals, leaving out those of its noise, and of the two
+    ends."""
     # Noise in the stress would vouch for noise in the strain.
     most, least = 6 * curve.noise(strain), _LEAST_REVERSAL * np.abs(stress).max()
     least += 6 * curve.noise(stress)

@@ -54,7 +54,8 @@ def reference_count(shape: tuple[int, ...]) -> int:
 
 
 def fit_windows(describer: Describer, fitted: Batch, judged: Batch) -> Windows:
-    """Fit the distributions to some training cells, and set the limit by the distances of others."""
+    """Fit the distributions to some training cells, and set the limit by the distances of
+    others."""
     centre, covariance = _gaussians(own for _, own in _window_moments(describer, fitted))
     scale = np.sqrt(np.diagonal(covariance, 0, 1, 2).clip(0))[..., None] + _LEAST_SCALE
     variance, axes = np.linalg.eigh(covariance / scale / scale.mT)
