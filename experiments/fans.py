@@ -9,8 +9,8 @@ from pathlib import Path
 import h5py
 import numpy as np
 
-from fem.laws import Isotropic
 from fem.tensors import COMPONENTS, axes, unit_tensor
+from tqc_jax.laws.description import isotropic
 from tqc_jax.study import Study
 
 
@@ -19,7 +19,7 @@ def run(image: np.ndarray, study: Study, tolerance: float) -> tuple[float, np.nd
 
     The tolerance is absolute, on the largest nodal force in N.
     """
-    materials = [Isotropic(p.youngs_modulus_mpa, p.poisson_ratio) for p in study.phase]
+    materials = [isotropic(dict(p)) for p in study.phase]
     tables = np.array([phase.hardening for phase in study.phase])
     yield_stress = tables[:, 0, 0]
     slope = (tables[:, 1, 0] - yield_stress) / tables[:, 1, 1]

@@ -8,6 +8,7 @@ change and the one extrapolated from the step before, which costs nothing.
 from typing import Any, NamedTuple
 
 import numpy as np
+from jax import Array
 
 from fem import step_error
 from fem.control_flow import either, namespace
@@ -16,8 +17,8 @@ from fem.step_error import STRESS, TINY, WORK, Scales
 
 # A checked step may have this share of the tolerance, before extrapolation removes most of it.
 _CHECKED_SHARE = 0.7
-# All unchecked steps of a branch may together have the whole tolerance. Any one of them may use up
-# this share of what is left of it, or else its share of the way that is left.
+# All unchecked steps of a branch may together have the whole tolerance. Array one of them may use
+# up this share of what is left of it, or else its share of the way that is left.
 _GREED = 0.3
 # An error that fades before the next reported result counts for less, by at most this power of e.
 _MOST_FADING = 8
@@ -39,30 +40,30 @@ _FIRST_STRAIN = 0.0025
 class History(NamedTuple):
     """What the controller keeps of the steps so far. Vectors are readings; see `step_error`."""
 
-    level: Any
-    peak: Any  # of the reported results
-    branch_work: Any  # the plastic work since the load last turned
-    spent: Any  # the estimated error that unchecked steps have made since then
-    change: Any  # in the last step, or in its second half if it was checked
-    size: Any  # of that step or half, as `Increment.size`
-    time: Any
-    opening: Any  # the share of its increment that the first step after a turn may take
+    level: Array
+    peak: Array  # of the reported results
+    branch_work: Array  # the plastic work since the load last turned
+    spent: Array  # the estimated error that unchecked steps have made since then
+    change: Array  # in the last step, or in its second half if it was checked
+    size: Array  # of that step or half, as `Increment.size`
+    time: Array
+    opening: Array  # the share of its increment that the first step after a turn may take
 
     @classmethod
     def start(cls, phases: int, dtype: Any) -> "History":
         none, zero = np.zeros(WORK.start + phases, dtype), dtype.type(0)
-        return cls(none, none, zero, none, none, zero + 1, zero + np.inf, zero + 1)
+        return cls._make([none, none, zero, none, none, zero + 1, zero + np.inf, zero + 1])
 
 
 class Doubling(NamedTuple):
     """The last check by doubling, and how far the path has gone since."""
 
-    error: Any  # (reading,): of the whole step
-    bend: Any
-    error_per_bend: Any
-    size: Any
-    steps_since: Any
-    length_since: Any
+    error: Array  # (reading,): of the whole step
+    bend: Array
+    error_per_bend: Array
+    size: Array
+    steps_since: Array
+    length_since: Array
 
     @classmethod
     def none(cls, history: History) -> "Doubling":
@@ -80,34 +81,34 @@ class TriedStep(NamedTuple):
     increment: Increment
     history: History
     check: Doubling
-    least_stress: Any  # below which a stress is round-off
-    stiffness: Any  # about the cell's least elastic modulus
+    least_stress: Array  # below which a stress is round-off
+    stiffness: Array  # about the cell's least elastic modulus
 
     @property
-    def continues(self) -> Any:
+    def continues(self) -> Array:
         """Whether the load goes on as in the step before."""
         history, step = self.history, self.increment
         ratio = (step.time / step.size + TINY) / (history.time / history.size + TINY)
         same_rate = (ratio < _SAME_RATE) & (ratio > 1 / _SAME_RATE)
         return step.continues & (same_rate | ~self.control.timed)
 
-    def scales(self, change: Any) -> Scales:
+    def scales(self, change: Array) -> Scales:
         after = self.after(change, change, 1)
         peak = namespace(change).maximum(after.peak, abs(after.level))
         known = after.level, change, peak, after.branch_work, self.least_stress
         onset = 1 - self.lasting(change, ahead=True)[STRESS.start]
         return step_error.scales(self.control, self.outlook, self.increment, *known, onset)
 
-    def fading(self, change: Any, ahead: bool = False) -> Any:
+    def fading(self, change: Array, ahead: bool = False) -> Array:
         level = self.history.level + change
         return step_error.fading(self.control, self.increment, level, change, self.stiffness, ahead)
 
-    def lasting(self, change: Any, ahead: bool = False) -> Any:
+    def lasting(self, change: Array, ahead: bool = False) -> Array:
         """The share of each of this step's errors that is left at the next reported result."""
         xp, steps = namespace(change), self.outlook.unreported / self.increment.size
         return xp.exp(-xp.minimum(self.fading(change, ahead) * steps, _MOST_FADING))
 
-    def after(self, change: Any, last: Any, share: Any) -> History:
+    def after(self, change: Array, last: Array, share: float) -> History:
         """The history once the readings have changed so, and by `last` in the last `share`."""
         history, step, xp = self.history, self.increment, namespace(change)
         level = history.level + change
@@ -123,13 +124,13 @@ class TriedStep(NamedTuple):
 
 
 class Verdict(NamedTuple):
-    accepted: Any
-    factor: Any  # on the length of the next step
+    accepted: Array | np.bool_
+    factor: Array  # on the length of the next step
     history: History | None
     check: Doubling | None
 
 
-def trust(step: TriedStep, whole: Any) -> Verdict:
+def trust(step: TriedStep, whole: Array) -> Verdict:
     """Decide whether a step can go without doubling, from its change of the readings."""
     xp, history, check, size = namespace(whole), step.history, step.check, step.increment.size
     bend = abs(whole - history.change * size / history.size) * size / (size + history.size)
@@ -153,7 +154,7 @@ def trust(step: TriedStep, whole: Any) -> Verdict:
     )
 
 
-def judge(step: TriedStep, whole: Any, first: Any, second: Any) -> Verdict:
+def judge(step: TriedStep, whole: Array, first: Array, second: Array) -> Verdict:
     """Decide whether a doubled step is accurate enough, and by which factor to change the next one.
 
     The arguments are the readings' changes in the whole step and in its two halves.
@@ -186,8 +187,8 @@ def judge(step: TriedStep, whole: Any, first: Any, second: Any) -> Verdict:
 
 
 def longest(
-    control: StepControl, outlook: Outlook, increment: Increment, history: History, wanted: Any
-) -> Any:
+    control: StepControl, outlook: Outlook, increment: Increment, history: History, wanted: Array
+) -> Array:
     """The share of a new increment that its first step takes, if the controller `wanted` this size.
 
     If time matters, a step never lasts much longer than the last, so that a fast transient is

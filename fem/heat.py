@@ -21,10 +21,10 @@ from fem.tensors import ROOT_3
 class ThermalPhase(NamedTuple):
     """One phase, or a stack of them. Energy per volume is in MPa, and lengths are the grid's."""
 
-    capacity: Any  # ρ·c
+    capacity: Array  # ρ·c
     fraction: Table  # the differential β, against plastic strain
-    stores: Any  # 1 if what the law stores is withheld, else 0
-    expansion: Any
+    stores: Array | float  # 1 if what the law stores is withheld, else 0
+    expansion: Array
     conductivity: Any = None
 
     def sources(self, old: State, response: Response) -> tuple[Array, Array]:
@@ -42,7 +42,7 @@ class Thermal(NamedTuple):
     """The phases' thermal data, and the rate of Newton cooling."""
 
     media: ThermalPhase
-    loss_rate: Any  # 1/τ
+    loss_rate: Array | float  # 1/τ
 
     def cooled(self, rise: Array, gain: Array, time: Array) -> Array:
         """The rise after a step of Newton cooling, during which a steady source alone would have

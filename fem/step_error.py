@@ -9,9 +9,10 @@ hot-spot temperature rise times the heat capacity, and the plastic work of each 
 energies per volume are in MPa.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
+from jax import Array
 
 from fem.control_flow import namespace
 from fem.load import Increment, Outlook, StepControl
@@ -35,20 +36,20 @@ _LOPSIDED = 4
 class Scales(NamedTuple):
     """What the error of each reading is measured against."""
 
-    peak: Any  # its peak so far, or the one that it is expected to reach before the load turns
-    branch: Any  # the same, or less for a reading whose errors add up from branch to branch
+    peak: Array  # its peak so far, or the one that it is expected to reach before the load turns
+    branch: Array  # the same, or less for a reading whose errors add up from branch to branch
 
 
 def scales(
     control: StepControl,
     outlook: Outlook,
     step: Increment,
-    level: Any,
-    change: Any,
-    peak: Any,
-    branch_work: Any,
-    least_stress: Any,
-    onset: Any,
+    level: Array,
+    change: Array,
+    peak: Array,
+    branch_work: Array,
+    least_stress: Array,
+    onset: Array,
 ) -> Scales:
     """The scales after a step, given the readings' `level`, `change` and `peak` at its end, and the
     plastic work since the load last turned.
@@ -92,8 +93,13 @@ def scales(
 
 
 def fading(
-    control: StepControl, step: Increment, level: Any, change: Any, stiffness: Any, ahead: bool
-) -> Any:
+    control: StepControl,
+    step: Increment,
+    level: Array,
+    change: Array,
+    stiffness: Array,
+    ahead: bool,
+) -> Array:
     """For each reading, the exponent by which an earlier error decays in a step like this one.
 
     Cooling wipes out an error in temperature. Flow under a prescribed strain wipes out one in
@@ -108,12 +114,12 @@ def fading(
     return is_stress * (flow * stiffness / stress) + is_heat * (control.loss_rate * step.time)
 
 
-def doubling(whole: Any, first: Any, second: Any) -> Any:
+def doubling(whole: Array, first: Array, second: Array) -> Array:
     """The error of two halves of a step, from the readings' changes in them and in the whole."""
     return _with_total(first + second - whole)
 
 
-def unseen(first: Any, second: Any, level: Any) -> Any:
+def unseen(first: Array, second: Array, level: Array) -> Array:
     """A bound on the error that step doubling misses, because the whole step and one half share it.
 
     That happens where a phase starts to flow in the second half, or stops in the first. It happens
@@ -131,7 +137,7 @@ def unseen(first: Any, second: Any, level: Any) -> Any:
     return bend * xp.maximum(unresolved, settling * energies) / 4
 
 
-def dying_flow(expected_work: Any, first: Any, level: Any) -> Any:
+def dying_flow(expected_work: Array, first: Array, level: Array) -> Array:
     """A bound on the viscous flow that a step misses because it dies away early in the first half.
 
     `expected_work` is that half's plastic work if the flow had kept its last rate, and `level` has
@@ -146,12 +152,12 @@ def dying_flow(expected_work: Any, first: Any, level: Any) -> Any:
     return xp.concatenate([strains, stress, work * xp.ones_like(first[HEAT.start :])])
 
 
-def _with_total(difference: Any) -> Any:
+def _with_total(difference: Array) -> Array:
     """The sizes of a difference of readings, of which no phase's work is less than their sum's."""
     xp = namespace(difference)
     work = xp.maximum(abs(difference[WORK]), abs(difference[WORK].sum()))
     return xp.concatenate([abs(difference[: WORK.start]), work])
 
 
-def _norm(vector: Any) -> Any:
+def _norm(vector: Array) -> Array:
     return (vector**2).sum() ** 0.5

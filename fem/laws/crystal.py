@@ -39,12 +39,12 @@ class Saturating(NamedTuple):
     ξ̇ₐ = h₀·|1 − ξₐ/ξ∞|ᵃ·sign(1 − ξₐ/ξ∞)·Σ qₐᵦ·|γ̇ᵦ|
     """
 
-    initial_strength: Any  # (family,)
-    saturation: Any  # (family,)
-    modulus: Any  # h₀
-    exponent: Any
-    coplanar: Any  # q for two systems on one plane
-    latent: Any  # and for any others
+    initial_strength: Array  # (family,)
+    saturation: Array  # (family,)
+    modulus: Array  # h₀
+    exponent: Array
+    coplanar: Array  # q for two systems on one plane
+    latent: Array  # and for any others
 
     def initial(self, systems: Systems) -> Array:
         return _by_system(systems, self.initial_strength)
@@ -81,12 +81,12 @@ class _Newton(NamedTuple):
 
 class Crystal(NamedTuple):
     systems: Systems
-    moduli: Any  # (6, 6)
-    compliance: Any  # (5, 5): the inverse of their deviatoric block
+    moduli: Array  # (6, 6)
+    compliance: Array  # (5, 5): the inverse of their deviatoric block
     hardening: SlipHardening
-    reference_rate: Any
-    rate_exponent: Any
-    second_order: Any  # 1 at finite strain, and 0 where all measures of strain are the same
+    reference_rate: Array
+    rate_exponent: Array
+    second_order: Array | float  # 1 at finite strain, and 0 at small strain
     softening: Callable[[Array], Array] | None = None
     stored_share: Any = 0.0  # of Σ∫(ξ − ξ₀) d|γ|, or of the work if that is less
 
@@ -201,5 +201,5 @@ class Crystal(NamedTuple):
     def _square(self, elastic: Array) -> Array:
         return self.second_order * vector(product(matrix(elastic), matrix(elastic)))
 
-    def _softened(self, temperature: Array) -> Any:
+    def _softened(self, temperature: Array) -> Array | int:
         return self.softening(temperature) if self.softening else 1

@@ -41,7 +41,7 @@ class Hardening(Protocol):
 class Table(NamedTuple):
     """A curve that is linear between its points, and constant past the last."""
 
-    rows: Any  # (segment, 4): argument, value, slope and integral, at each segment's start
+    rows: Array  # (segment, 4): argument, value, slope and integral, at each segment's start
 
     @classmethod
     def of(cls, points: Any, count: int) -> "Table":
@@ -87,9 +87,9 @@ class Table(NamedTuple):
 class Voce(NamedTuple):
     """σ0 + Q·(1 − exp(−b·p))."""
 
-    initial: Any
-    gain: Any
-    rate: Any
+    initial: Array
+    gain: Array
+    rate: Array
 
     def __call__(self, p: Array) -> Array:
         return self.initial - self.gain * jnp.expm1(-self.rate * p)
@@ -101,10 +101,10 @@ class Voce(NamedTuple):
 class PowerLaw(NamedTuple):
     """A + B·(p0 + p)ⁿ: Swift's law if A = 0, and Johnson and Cook's if p0 = 0."""
 
-    initial: Any
-    strength: Any
-    prestrain: Any
-    exponent: Any
+    initial: Array | float
+    strength: Array
+    prestrain: Array | float
+    exponent: Array
 
     def __call__(self, p: Array) -> Array:
         return self.initial + self.strength * power(self.prestrain + p, self.exponent)
@@ -122,8 +122,8 @@ class Rate(Protocol):
 class Logarithmic(NamedTuple):
     """Johnson and Cook's factor 1 + c·ln max(ṗ/ṗ0, 1)."""
 
-    sensitivity: Any
-    reference: Any
+    sensitivity: Array
+    reference: Array
 
     def __call__(self, rate: Array) -> tuple[Any, Any]:
         return 1 + self.sensitivity * jnp.log(jnp.maximum(rate / self.reference, 1)), 0
@@ -132,8 +132,8 @@ class Logarithmic(NamedTuple):
 class Perzyna(NamedTuple):
     """The overstress K·ṗ^(1/n)."""
 
-    viscosity: Any
-    exponent: Any
+    viscosity: Array
+    exponent: Array
 
     def __call__(self, rate: Array) -> tuple[Any, Any]:
         return 1, self.viscosity * power(rate, 1 / self.exponent)
@@ -142,9 +142,9 @@ class Perzyna(NamedTuple):
 class Melting(NamedTuple):
     """Johnson and Cook's factor 1 − T*ᵐ, with T* from 0 at the reference to 1 at melting."""
 
-    exponent: Any
-    melting: Any
-    reference: Any
+    exponent: Array
+    melting: Array
+    reference: Array
 
     def __call__(self, temperature: Array) -> Array:
         homologous = (temperature - self.reference) / (self.melting - self.reference)

@@ -1,6 +1,6 @@
 """Linear elasticity, isotropic or not, and the tangent that isotropic laws share."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
@@ -36,15 +36,15 @@ class FlowTangent(NamedTuple):
 class Isotropic(NamedTuple):
     """Hooke's law."""
 
-    youngs_modulus: Any
-    poisson_ratio: Any
+    youngs_modulus: Array
+    poisson_ratio: Array
 
     @property
-    def shear_modulus(self) -> Any:
+    def shear_modulus(self) -> Array:
         return self.youngs_modulus / (2 * (1 + self.poisson_ratio))
 
     @property
-    def bulk_modulus(self) -> Any:
+    def bulk_modulus(self) -> Array:
         return self.youngs_modulus / (3 * (1 - 2 * self.poisson_ratio))
 
     @property
@@ -68,7 +68,7 @@ class Isotropic(NamedTuple):
 class Anisotropic(NamedTuple):
     """Hooke's law with any moduli (6, 6)."""
 
-    moduli: Any
+    moduli: Array
 
     def initial(self) -> tuple:
         return ()

@@ -84,7 +84,7 @@ class J2(NamedTuple):
         )
 
     def _energies(
-        self, old: State, new: State, flow: Array, Δp: Array, time: Array, softened: Any
+        self, old: State, new: State, flow: Array, Δp: Array, time: Array, softened: Array
     ) -> tuple[Array, Array]:
         """Return the step's plastic work ∫σ:dεp, and the part of it that is stored: by isotropic
         hardening, and as the backstresses' energy Σ 3α:α/(4C).
@@ -102,7 +102,7 @@ class J2(NamedTuple):
         stored += jnp.sum(0.75 * squares / jnp.where(C > 0, C, 1))
         return isotropic + jnp.sum(kinematic), stored
 
-    def _flowing(self, old: State, trial: Array, softened: Any) -> Array:
+    def _flowing(self, old: State, trial: Array, softened: Array) -> Array:
         """The share of a step that comes after yield. The plastic strain rate is taken over that
         share.
         """
@@ -114,12 +114,12 @@ class J2(NamedTuple):
     def _rate(self, Δp: Array, time: Array) -> tuple[Any, Any]:
         return self.rate(Δp / time) if self.rate else (1, 0)
 
-    def _softened(self, temperature: Array) -> Any:
+    def _softened(self, temperature: Array) -> Array | int:
         return self.softening(temperature) if self.softening else 1
 
 
 def _return_to_table(
-    table: Table, softened: Any, stiffness: Array, q: Array, p: Array
+    table: Table, softened: Array, stiffness: Array, q: Array, p: Array
 ) -> tuple[Array, Array]:
     """The Δp that solves q − 3μ·Δp = σy(p + Δp), and 3μ + H there.
 

@@ -1,5 +1,6 @@
 """Step control: whatever the increments, results are within 0.5 % of the converged ones."""
 
+import os
 from itertools import pairwise
 
 import numpy as np
@@ -11,6 +12,7 @@ from tqc_jax.images import to_cell
 from tqc_jax.simulation.solver import solve_many
 
 PROMISE = 0.005
+PATHS = int(os.environ.get("TQC_TEST_PATHS", 12))
 VOXEL = np.zeros((1, 1, 1), np.uint8)
 BALL = (np.linalg.norm(np.indices((5, 4, 3)).T - [2, 1.5, 1], axis=-1) < 1.6).T.astype(np.uint8)
 STEEL = {
@@ -168,12 +170,12 @@ def cell_errors(seed, rate="johnson-cook"):
     return recut_errors(BALL, study)
 
 
-@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize("seed", range(PATHS))
 def test_a_voxel_follows_scipy_on_a_random_path(seed):
     assert max(voxel_errors(seed)[0]) < PROMISE
 
 
-@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("seed", range(PATHS // 3))
 def test_a_cell_does_not_depend_on_how_its_path_is_cut(seed):
     assert max(cell_errors(seed)[0]) < PROMISE
 

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 from matplotlib import colormaps
+from matplotlib.axes import Axes
 from matplotlib.cm import ScalarMappable
 from matplotlib.colors import Normalize, to_rgba
 from matplotlib.figure import Figure
@@ -50,7 +51,7 @@ def curves(result: Any) -> Figure:
     loaded = [ij for ij in COMPONENTS if peaks[ij] > _NOTABLE_STRESS * max(peaks.values())]
     loaded = sorted(loaded, key=lambda ij: ij != result.component) or [result.component]
 
-    def draw(panel: Any, x: np.ndarray, y: np.ndarray, label: str | None = None) -> None:
+    def draw(panel: Axes, x: np.ndarray, y: np.ndarray, label: str | None = None) -> None:
         marker = "." if len(x) <= 100 else None
         panel.plot(np.append(0, x), np.append(0, y), marker=marker, label=label)
 
@@ -146,7 +147,7 @@ def field(result: Any, name: str) -> Figure:
     return figure
 
 
-def _field_colours(result: Any, panel: Any, name: str) -> np.ndarray:
+def _field_colours(result: Any, panel: Axes, name: str) -> np.ndarray:
     """Each voxel's colour (x, y, z, 4), as do the next two. Each adds its key to the panel."""
     key, _, component = name.partition(".")
     values = result.fields[key][..., *axes(component)] if component else result.fields[key]
@@ -156,11 +157,11 @@ def _field_colours(result: Any, panel: Any, name: str) -> np.ndarray:
         low, high = np.sort([0, 2 * high]) if high else (0, 1)
     bar = ScalarMappable(Normalize(low, high), "inferno" if "temp" in key else "viridis")
     drawn = panel.figure.colorbar(bar, ax=panel, label=" ".join(label.split()), shrink=0.8)
-    drawn.formatter.set_useOffset(False)
+    drawn.ax.ticklabel_format(axis="y", useOffset=False)
     return bar.to_rgba(values.ravel()).reshape(*values.shape, 4)
 
 
-def _phase_colours(result: Any, panel: Any) -> np.ndarray:
+def _phase_colours(result: Any, panel: Axes) -> np.ndarray:
     phase, solid = result.fields["phase"], result.fields["solid"]
     palette = colormaps["tab10"](np.arange(len(result.phases)) % 10)
     palette[np.unique(phase[~solid])] = _PORE
@@ -177,7 +178,7 @@ def _phase_colours(result: Any, panel: Any) -> np.ndarray:
     return palette[phase]
 
 
-def _grain_colours(result: Any, panel: Any) -> np.ndarray:
+def _grain_colours(result: Any, panel: Axes) -> np.ndarray:
     colours, keys = np.full((*result.fields["phase"].shape, 4), [0.5, 0.5, 0.5, 1]), set()
     axis = axes(result.component)[0]
     for index, lattice in enumerate(result.lattices):
