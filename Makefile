@@ -45,6 +45,7 @@ bench: $(ENV) $(TOOLS)/fans/.installed $(TOOLS)/calculix/.installed $(DAMASK)/.i
 	PATH="$$PATH:$(TOOLS)/fans/bin" $(BIN)/python experiments/bench_solver.py
 	PATH="$$PATH:$(TOOLS)/calculix/bin" $(BIN)/python experiments/bench_physics.py
 	PATH="$$PATH:$(DAMASK)/bin" $(BIN)/python experiments/bench_crystal.py
+	$(BIN)/python experiments/bench_steps.py
 	$(BIN)/python experiments/bench_scaling.py
 	$(BIN)/python experiments/bench_calibration.py
 	$(BIN)/python experiments/bench_dataset.py

@@ -7,10 +7,10 @@ from timing import SEED, row, timed, use_cores
 
 import tqc_jax
 from tqc_jax import Solution, Study
+from tqc_jax.images import ImageLike
 
 CASES = Path(__file__).parents[1] / "tests" / "physics-cases"
 CURVES = ("strain_tensor", "stress_tensor_mpa", "plastic_work_j", "temperature_rise_k")
-MOST_INCREMENTS = 100_000
 
 
 def error(found: Solution, right: Solution) -> float:
@@ -30,8 +30,8 @@ def uniform(study: Study, parts: int) -> Study:
     return study.replace(load={"step": steps}, solver={"steps": "fixed"})
 
 
-def converged(image: object, study: Study) -> Solution:
-    return tqc_jax.solve(image, study.replace(solver={"step_tolerance": 1e-4}))  # type: ignore[arg-type]
+def converged(image: ImageLike, study: Study) -> Solution:
+    return tqc_jax.solve(image, study.replace(solver={"step_tolerance": 1e-4}))
 
 
 def overhead() -> None:
@@ -46,28 +46,19 @@ def overhead() -> None:
 
 
 def gain() -> None:
-    """Uniform steps are doubled until they are as accurate, or too many to be allowed."""
-    row("Case", "Controlled", "Its error", "Uniform steps", "Time", "Error", "Gain", heading=True)
+    """Uniform steps are multiplied until they are as accurate, or take ten times as long."""
+    row("Case", "Controlled", "Its error", "Uniform steps", "Time", "Error", "Ratio", heading=True)
     for case in sorted(CASES.glob("time-*")):
         image, study = case / "image.npy", tqc_jax.load_study(case / "study.toml")
-        right, (seconds, result) = converged(image, study), timed(image, study)
+        right, (seconds, result) = converged(image, study), timed(image, study, repeats=2)
         goal, parts = error(result, right), 1
         while True:
-            fixed = uniform(study, parts)
-            left = error(tqc_jax.solve(image, fixed), right)
-            if left <= goal or 2 * fixed.load.count > MOST_INCREMENTS:
+            theirs, found = timed(image, fixed := uniform(study, parts), repeats=1)
+            if (left := error(found, right)) <= goal or theirs > 10 * seconds:
                 break
-            parts = min(max(int(parts * left / goal), parts + 1), 2 * parts)
-        theirs = timed(image, fixed, repeats=1)[0]
-        ours = f"{seconds:.2f} s", f"{goal:.2%}"
-        row(
-            case.name,
-            *ours,
-            fixed.load.count,
-            f"{theirs:.1f} s",
-            f"{left:.2%}",
-            f"{theirs / seconds:.0f}×",
-        )
+            parts = int(parts * np.clip(min(left / goal, 11 * seconds / theirs), 1.1, 100)) + 1
+        ours, ratio = (f"{seconds:.2f} s", f"{goal:.3%}"), f"{theirs / seconds:.0f}×"
+        row(case.name, *ours, fixed.load.count, f"{theirs:.1f} s", f"{left:.2%}", ratio)
 
 
 if __name__ == "__main__":

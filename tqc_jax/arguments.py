@@ -2,6 +2,7 @@
 
 from typing import Annotated, Any
 
+import numpy as np
 from pydantic import Field, TypeAdapter, ValidationError
 
 from tqc_jax.errors import InputError
@@ -19,7 +20,8 @@ def positive_number(noun: str, value: Any) -> float:
 
 
 def _checked(noun: str, value: Any, kind: Any, wanted: str) -> Any:
+    value = value.item() if isinstance(value, np.generic) else value
     try:
-        return TypeAdapter(kind).validate_python(value)
+        return TypeAdapter(kind).validate_python(value, strict=True)
     except ValidationError:
         raise InputError(f"{noun} must be a {wanted}, not {value!r:.60}") from None

@@ -94,7 +94,7 @@ text = '''
 @one = private constant double 1.0
 define ptr @handler() { ret ptr @one }
 '''
-code, held = loading._compile(text), []
+code, held = linker._compile(text), []
 def reserve(more=0):
     return mmap.mmap(-1, mmap.PAGESIZE + more, mmap.MAP_PRIVATE, prot=0)
 held += [reserve(3 * 2**30) for _ in range(9)] + [reserve() for _ in range(20_000)]
@@ -103,7 +103,7 @@ for attempt in range(4):
     for gap, scan in [(reserve(), reserve(3 * 2**30)) for _ in range(8)]:
         gap.close()
         held.append(scan)
-    held.append(loading._link(f"attempt{attempt}", code))
+    held.append(linker._link(f"attempt{attempt}", code))
 print("linked")
 """
     done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
