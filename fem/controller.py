@@ -17,7 +17,7 @@ from fem.step_error import STRESS, TINY, WORK, Scales
 
 # A checked step may have this share of the tolerance, before extrapolation removes most of it.
 _CHECKED_SHARE = 0.7
-# All unchecked steps of a branch may together have the whole tolerance. Array one of them may use
+# All unchecked steps of a branch may together have the whole tolerance. Any one of them may use
 # up this share of what is left of it, or else its share of the way that is left.
 _GREED = 0.3
 # An error that fades before the next reported result counts for less, by at most this power of e.

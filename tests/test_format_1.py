@@ -62,6 +62,7 @@ def test_the_dataset_extends_in_its_own_format(tmp_path):
 def test_the_solve_is_reproduced(tqc, tmp_path):
     keys = tomlkit.parse((STORED / "steel.toml").read_text())
     keys.setdefault("solver", {})["steps"] = "fixed"
+    keys["load"]["kinematics"] = "small"
     shutil.copytree(
         STORED, tmp_path, ignore=shutil.ignore_patterns("run-*", "dataset"), dirs_exist_ok=True
     )

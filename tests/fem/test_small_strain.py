@@ -56,7 +56,7 @@ def test_a_sheared_laminate_matches_its_closed_form(paper, layers):
     compliances = np.array([1.33 / phase.youngs_modulus_mpa for phase in paper.phase])
 
     def plastic(τ):
-        return np.array([np.interp(3**0.5 * τ, *np.transpose(p.table)) for p in paper.phase])
+        return np.array([np.interp(3**0.5 * τ, *np.transpose(p.hardening)) for p in paper.phase])
 
     def strain(τ):
         return (τ * compliances + 3**0.5 / 2 * plastic(τ)) @ [2 / 3, 1 / 3]
@@ -65,7 +65,7 @@ def test_a_sheared_laminate_matches_its_closed_form(paper, layers):
     np.testing.assert_allclose(result.stress_mpa, stress, atol=1e-4 * stress[-1])
     paths = np.linspace(0, plastic(stress[-1]), 10_001).T
     areas = [
-        np.trapezoid(np.interp(path, *np.transpose(phase.table)[::-1]), path)
+        np.trapezoid(np.interp(path, *np.transpose(phase.hardening)[::-1]), path)
         for phase, path in zip(paper.phase, paths, strict=True)
     ]
     np.testing.assert_allclose(
@@ -109,7 +109,7 @@ def test_a_proportional_stress_gives_henckys_strain(paper, image, stresses):
     σ = np.array([[stresses.get(i + j, stresses.get(j + i, 0)) for j in "xyz"] for i in "xyz"])
     s = σ - np.trace(σ) / 3 * np.eye(3)
     q = np.sqrt(1.5 * np.sum(s * s))
-    p = np.interp(q, *np.transpose(paper.phase[0].table))
+    p = np.interp(q, *np.transpose(paper.phase[0].hardening))
     expected = (1.33 * σ - 0.33 * np.trace(σ) * np.eye(3)) / 5e4 + 1.5 * p * s / q
     np.testing.assert_allclose(result.stress_tensor_mpa[-1], σ, atol=1e-4)
     np.testing.assert_allclose(result.strain_tensor[-1], expected, atol=1e-4 * abs(expected).max())

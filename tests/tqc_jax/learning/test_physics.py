@@ -22,7 +22,9 @@ STEPS = [
 ]
 STUDIES = {
     "steps": lambda: tqc_jax.load_study("paper").replace(
-        heat={"tqc_slope": 0.0}, load={"step": STEPS, "cycles": 2}, microstructure=GRID
+        heat={"tqc_slope": 0.0},
+        load={"step": STEPS, "cycles": 2, "kinematics": "small"},
+        microstructure=GRID,
     ),
     "dual-phase": lambda: tqc_jax.load_study("dual-phase").replace(
         load={"strain": [-0.1], "increments": 5}, heat={"tqc": [0.8, 0.9]}, microstructure=GRID
