@@ -54,11 +54,11 @@ class Outcome:
 
     @cached_property
     def strain(self) -> Any:
-        return (self.records.mean.strain[..., None, None] * MANDEL).sum(1)
+        return _tensors(self.records.mean.strain)
 
     @cached_property
     def stress_mpa(self) -> Any:
-        return (self.records.mean.stress[..., None, None] * MANDEL).sum(1)
+        return _tensors(self.records.mean.stress)
 
     def component(self, tensors: Any) -> Any:
         return tensors[:, *axes(self.study.load.component)]
@@ -138,3 +138,9 @@ class Outcome:
         heat_j, work_j, locked_j = np.diff(curves, prepend=0) if differential else curves
         with np.errstate(divide="ignore", invalid="ignore"):
             return np.where(work_j > 0, heat_j / (work_j + locked_j), np.nan)
+
+
+def _tensors(components: Any) -> Any:
+    """(increment, 3, 3), from Mandel components (increment, 6)."""
+    # JAX would keep the precision in which it first met the constant, so it gets a copy.
+    return (components[..., None, None] * MANDEL.astype(components.dtype)).sum(1)

@@ -2,12 +2,13 @@ import os
 import re
 import shutil
 import subprocess
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
 import tqc_jax
+from fem.laws import Isotropic
+from fem.laws.j2 import J2
 from tqc_jax import InputError, export, read_image
 from tqc_jax.abaqus.card import read_card
 from tqc_jax.abaqus.syntax import read_deck
@@ -92,6 +93,7 @@ COOK_RATE = {"law": "johnson-cook", "c": 0.014, "reference_per_s": 2}
 COOK_SOFTENING = {"law": "johnson-cook", "m": 1.03, "melting_k": 1793, "reference_k": 200}
 PERZYNA = {"law": "perzyna", "viscous_mpa": 100, "exponent": 2}
 NO_J2 = dict.fromkeys(["youngs_modulus_mpa", "poisson_ratio", "hardening"])
+OWN_LAW = J2(Isotropic(2e5, 0.3), None)
 BAR = np.zeros((2, 2, 2), int)
 
 
@@ -252,7 +254,7 @@ def test_a_conducting_deck_has_periodic_temperatures(tmp_path):
         (bar({"rate": COOK_RATE}, strain_rate_per_s=1), "calculix", "soft.rate"),
         (bar({"backstress": [[2e4, 200]]}), "calculix", "γ > 0"),
         (bar({}, {"strain": {"xx": 1e-3}}, {"stress_mpa": {"xx": 9}}), "calculix", "frees"),
-        (bar(NO_J2 | {"law": SimpleNamespace(update=None)}), "abaqus", "soft.law"),
+        (bar(NO_J2 | {"law": OWN_LAW}), "abaqus", "soft.law"),
         (bar({}), "ansys", "ansys"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",

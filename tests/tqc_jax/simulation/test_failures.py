@@ -131,8 +131,8 @@ def test_overflow_is_an_error_and_not_a_nan(image):
 
 
 def test_a_strain_that_runs_away_while_its_stress_is_released_is_an_error(image):
-    """The stress starts far above yield, and takes a day to fall."""
-    steps = [{"strain": {"xy": 0.02}, "duration_s": 1e-6}, {"duration_s": 86400}]
+    """The stress starts above what the cell can bear at a slow rate, and takes a day to fall."""
+    steps = [{"strain": {"xy": 0.15}, "duration_s": 1e-6}, {"duration_s": 86400}]
     message, partial = failure(image, STEEL.replace(load={"step": steps}))
     assert "limit load" in message
     assert len(partial.strain) == 20

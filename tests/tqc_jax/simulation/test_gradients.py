@@ -1,4 +1,6 @@
 import json
+from functools import partial
+from types import SimpleNamespace
 
 import jax
 import numpy as np
@@ -9,6 +11,7 @@ from fem.implicit import _conjugate_residuals
 from fem.krylov import System
 from fem.problem import Vector
 from tqc_jax import InputError
+from tqc_jax.simulation.outcome import Outcome
 
 IMAGE = (np.random.default_rng(0).random((5, 4, 3)) < 0.2).astype(np.uint8)
 # Pores, an unsymmetric tangent, rate, conduction, and a change of control.
@@ -99,7 +102,8 @@ def test_forward_mode_under_vmap_gives_the_bar_its_closed_form_and_nan_past_its_
     # p = 1/(σ₁ − 200), and ΔT = β·250 MPa·p/(4 MPa/K).
     assert curves.temperature_rise_k[0, -1] == pytest.approx(0.9 * 62.5 / 200, rel=1e-3)
     assert slopes[0] == pytest.approx(np.array([-0.9 * 62.5 / 200**2, 62.5 / 200]), rel=1e-3)
-    assert curves.hot_spot_rise_k[0] == pytest.approx(curves.temperature_rise_k[0, -1])
+    round_off = 20 * np.finfo(np.float32).eps  # of two sums over twenty steps
+    assert curves.hot_spot_rise_k[0] == pytest.approx(curves.temperature_rise_k[0, -1], round_off)
     assert curves.converged.tolist() == [True, False]
     assert curves.stress_mpa[1, :3] == pytest.approx(np.array([75, 150, 225]))
     assert np.isnan([curves.stress_mpa[1, 3], curves.hot_spot_rise_k[1], *slopes[1]]).all()
@@ -117,6 +121,18 @@ def test_a_grid_large_enough_for_every_kernel_and_for_threads_has_the_gradient_t
     )
     change = high.temperature_rise_k[-1] - low.temperature_rise_k[-1]
     assert 0.04 * model.values @ slope == pytest.approx(change, rel=5e-3)
+
+
+def test_curves_can_be_traced_in_either_precision_after_the_other():
+    def shear(components):
+        records = SimpleNamespace(mean=SimpleNamespace(strain=components))
+        return Outcome(records, None).strain[0, 0, 1]
+
+    traced = [jax.jit(partial(shear)) for _ in range(3)]
+    for function, wide in zip(traced, (False, True, False), strict=True):
+        with jax.enable_x64(wide):
+            found = function(np.ones((1, 6))).item()
+        assert found == pytest.approx(0.5**0.5, rel=1e-15 if wide else 1e-7, abs=0)
 
 
 def test_a_short_name_means_every_number_below_it_once():
