@@ -102,7 +102,7 @@ def test_forward_mode_under_vmap_gives_the_bar_its_closed_form_and_nan_past_its_
     # p = 1/(σ₁ − 200), and ΔT = β·250 MPa·p/(4 MPa/K).
     assert curves.temperature_rise_k[0, -1] == pytest.approx(0.9 * 62.5 / 200, rel=1e-3)
     assert slopes[0] == pytest.approx(np.array([-0.9 * 62.5 / 200**2, 62.5 / 200]), rel=1e-3)
-    round_off = 20 * np.finfo(np.float32).eps  # of two sums over twenty steps
+    round_off = 20 * 2.0**-23  # float32's, of two sums over twenty steps
     assert curves.hot_spot_rise_k[0] == pytest.approx(curves.temperature_rise_k[0, -1], round_off)
     assert curves.converged.tolist() == [True, False]
     assert curves.stress_mpa[1, :3] == pytest.approx(np.array([75, 150, 225]))
