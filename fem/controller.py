@@ -27,7 +27,7 @@ _LEAST_ERROR_PER_BEND, _MOST_ERROR_PER_BEND = 0.03, 1
 # A bend past this multiple of the checked one is something new, such as yield, and has this error.
 _SAME_BEND, _NEW_BEND_ERROR = 3, 0.5
 # A check holds for so many steps, or for this share of the branch.
-_CHECK_STEPS, _CHECK_LENGTH = 10, 1 / 8
+_CHECK_STEPS, _CHECK_LENGTH = 20, 1 / 8
 # From one step to the next, its length and its duration change by a factor in this range.
 _SHRINK, _GROWTH = 1 / 16, 4
 _SAFETY = 0.9
