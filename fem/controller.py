@@ -138,6 +138,7 @@ def trust(step: TriedStep, whole: Array) -> Verdict:
     growth = (size / check.size) ** 2
     error = xp.maximum(check.error_per_bend * bend, check.error * growth)
     error = xp.maximum(error, _NEW_BEND_ERROR * (bend - _SAME_BEND * check.bend * growth))
+    error = step_error.with_heat_of_work(error, step.control.loss_rate * step.increment.time)
     recent = (check.steps_since < _CHECK_STEPS) | (
         check.length_since < _CHECK_LENGTH * step.outlook.length
     )

@@ -152,6 +152,17 @@ def dying_flow(expected_work: Array, first: Array, level: Array) -> Array:
     return xp.concatenate([strains, stress, work * xp.ones_like(first[HEAT.start :])])
 
 
+def with_heat_of_work(error: Array, cooling: Array) -> Array:
+    """The errors, with that of the heat raised to what the error of the plastic work leaves in it.
+
+    A check of an elastic step cannot tell of that. `cooling` is the step's time over the loss time.
+    """
+    xp = namespace(error)
+    has_heat = error[HEAT] > 0  # Where temperatures are no part of the solve, it reads zero.
+    heat = xp.maximum(error[HEAT], has_heat * error[WORK].max() / (1 + cooling))
+    return xp.concatenate([error[: HEAT.start], heat, error[WORK]])
+
+
 def _with_total(difference: Array) -> Array:
     """The sizes of a difference of readings, of which no phase's work is less than their sum's."""
     xp = namespace(difference)

@@ -170,7 +170,8 @@ def cell_errors(seed, rate="johnson-cook"):
     return recut_errors(BALL, study)
 
 
-@pytest.mark.parametrize("seed", range(PATHS))
+# In the last two, viscous flow sets in after an elastic step was checked, and heat leaves quickly.
+@pytest.mark.parametrize("seed", [*range(PATHS), 1048, 1163])
 def test_a_voxel_follows_scipy_on_a_random_path(seed):
     assert max(voxel_errors(seed)[0]) < PROMISE
 
