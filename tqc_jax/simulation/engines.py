@@ -28,11 +28,13 @@ from tqc_jax.study import Study
 ENGINES = ("jax", "dolfinx")
 MAX_CACHE_BYTES = 2**30
 # Peak memory per voxel in float32 with eight points, and what features add to it; as do the laws.
-# On a GPU it is a quarter more than XLA reports for `paper`, `dual-phase` and `copper`.
+# On a GPU it is a quarter more than XLA reports for a step of `paper`, `dual-phase` and `copper`.
 _BASE, _FINITE, _HEAT = Memory(680, 2200), Memory(1450, 3300), Memory(100, 250)
 _DOLFINX_BYTES, _ONE_POINT_BYTES = 3000, 1150
 # On a CPU without kernels, XLA keeps the Gauss points' gradients and stresses in memory too.
 _UNFUSED = 5.5
+# A checked step keeps more states of the cell. On any device they take this share of a CPU's step.
+_CONTROL = 0.8
 _dolfinx_in_use = threading.Lock()
 
 
@@ -59,14 +61,15 @@ def bytes_per_voxel(
         laws[kind] = max(laws.get(kind, Memory()), law.memory)
     parts = [_BASE, *laws.values()]
     parts += [_FINITE] * (study.kinematics == "finite") + [_HEAT] * bool(study.heat_keys)
-    gpu = resources.gpu_count() > 0
-    own = float(sum(part.gpu if gpu else part.cpu for part in parts))
+    step = Memory._make(map(sum, zip(*parts, strict=True)))
     if study.element == "reduced":
-        own = own / 8 + _ONE_POINT_BYTES
-    own *= np.dtype(precision).itemsize / 4
-    if not (gpu or (fused and kernels.enabled())):
-        own *= _UNFUSED
-    return own + (engine == "dolfinx") * _DOLFINX_BYTES
+        step = Memory._make(own / 8 + _ONE_POINT_BYTES for own in step)
+    if resources.gpu_count() > 0:
+        own = step.gpu
+    else:
+        own = step.cpu * (1 if fused and kernels.enabled() else _UNFUSED)
+    own += (study.solver.steps == "controlled") * _CONTROL * step.cpu
+    return own * np.dtype(precision).itemsize / 4 + (engine == "dolfinx") * _DOLFINX_BYTES
 
 
 class Placement(NamedTuple):

@@ -80,7 +80,18 @@ def test_a_pool_on_the_gpu_is_free_only_for_its_process(gpus, stats, unclaimed, 
 )
 def test_the_estimate_for_a_gpu_is_a_little_over_what_xla_reports(gpus, name, reported):
     gpus(None, None)
-    assert 1.1 < engines.bytes_per_voxel(load_study(name), "jax", "float32") / reported < 1.4
+    one_step = load_study(name).replace(solver={"steps": "fixed"})
+    assert 1.1 < engines.bytes_per_voxel(one_step, "jax", "float32") / reported < 1.4
+
+
+@pytest.mark.parametrize(
+    ("name", "measured"), [("paper", 1058), ("dual-phase", 3557), ("copper", 3296)]
+)
+def test_the_estimate_allows_for_step_control(monkeypatch, name, measured):
+    """Against the peak memory of processes that solved 80³ to 128³ voxels on a CPU."""
+    monkeypatch.setattr(resources, "gpu_count", lambda: 0)
+    study = load_study(name).replace(solver={"steps": "controlled"})
+    assert 0.95 < engines.bytes_per_voxel(study, "jax", "float32") / measured < 1.2
 
 
 def test_the_jax_engine_is_held_to_the_gpus_memory(gpus):
