@@ -23,7 +23,7 @@ TINY = 1e-30
 # The error of a tensor's small component counts against this share of its largest one.
 _SMALL_COMPONENT = 0.3
 # Until the cell flows in earnest, this share of peak stress times peak strain stands for the work.
-_LEAST_WORK = 0.0002
+LEAST_WORK = 0.0002
 # This share of the peak stress is the least scale of a step's heat: 1 mK at 400 MPa.
 _LEAST_HEAT = 1e-5
 _LASTING_RATE, _MOST_GAIN = 0.8, 4
@@ -67,7 +67,7 @@ def scales(
     # By this factor the present flow falls short of full flow.
     gain = xp.clip(onset**4 * _norm(level[STRESS]) * driven / (abs(work) + TINY), 1, _MOST_GAIN)
     cooling = control.loss_rate * step.time
-    least_work = _LEAST_WORK * stress * peak[STRAIN].max() + TINY
+    least_work = LEAST_WORK * stress * peak[STRAIN].max() + TINY
 
     strain = xp.maximum(peak[STRAIN], abs(level[STRAIN] + steps_ahead * change[STRAIN]))
     strain = xp.maximum(strain, _SMALL_COMPONENT * strain.max()) + TINY

@@ -15,17 +15,20 @@ from jax import Array
 from fem.grid import Field, OverPoints
 from fem.problem import Parameters, Point
 from fem.step import Record
+from fem.step_error import LEAST_WORK
 from fem.tensors import MANDEL, product, trace
 from tqc_jax.study import Study
 from tqc_jax.study.load import FINITE_BY_DEFAULT_PAST
 
 # Results are to be within 1 % of finite strain's, and energy is to balance within 1 %.
 _MOST_SMALL_STRAIN_ERROR, _MOST_HOURGLASS_SHARE = 0.008, 0.007
-# The error of small strain is the change of volume, plus at most about the largest of these
-# multiples of the other measures of `_nonlinearity`. They cover particles, pores and laminates.
-_WEIGHTS = np.array([9, 1.3, 0.55])
+# The error of small strain is the change of volume, plus at most about the sum of these multiples
+# of the other measures of `_nonlinearity`. They are fitted to particles, pores and laminates.
+_WEIGHTS = np.array([2, 0.15, 2.3])
+# Just past yield, the first error grows by this multiple of the elastic over the plastic work.
+_PAST_YIELD = 0.3
 # A flow curve is flat, so under a prescribed stress those two errors grow by these multiples.
-_UNDER_STRESS = np.array([2, 30])
+_UNDER_STRESS = np.array([6, 30])
 # Small strain is checked again where the load turns at a strain this much larger than before.
 _NEW_PEAK = 1.02
 
@@ -92,10 +95,11 @@ class Watch:
     def _check_kinematics(self, parameters: Parameters, point: Point, record: Record) -> None:
         with jax.enable_x64(point.work.dtype == np.float64):
             dilatation, *measures = np.asarray(_nonlinearity(parameters, point), float)
-        error = dilatation + (geometric := np.max(_WEIGHTS * measures))
+        error = dilatation + (geometric := _WEIGHTS @ measures)
+        error += dilatation * _PAST_YIELD * _elastic_over_plastic(record, parameters.grid.voxels)
         if self._stressed:
             plastic = min(record.work.sum() / _work_done(record, parameters.grid.voxels), 1)
-            error += plastic * _UNDER_STRESS @ (dilatation, geometric)
+            error += _UNDER_STRESS @ (dilatation * (plastic > LEAST_WORK), geometric * plastic)
         strain, cause = np.abs(record.mean.strain * MANDEL.max((1, 2))).max(), None
         known = max(FINITE_BY_DEFAULT_PAST, abs(self._study.load.peak_strain))
         load = self._study.load
@@ -113,26 +117,36 @@ def _work_done(record: Record, voxels: int) -> float:
     return max(float(record.work.sum()), float(elastic), sys.float_info.min)
 
 
+def _elastic_over_plastic(record: Record, voxels: int) -> float:
+    """The ratio of the two parts of stress times strain; zero if too little is plastic to count."""
+    whole, plastic = voxels * abs(record.mean.stress @ record.mean.strain), record.work.sum()
+    return max(whole / plastic - 1, 0) if plastic > LEAST_WORK * whole else 0
+
+
 @jax.jit
 def _nonlinearity(parameters: Parameters, point: Point) -> Array:
-    """Four measures of what small-strain theory leaves out, each a mean weighted by the stress.
+    """Four measures of what small-strain theory leaves out, each a share or an angle.
 
     To second order, the logarithmic strain exceeds ε by ½·HᵀH − ε², and prescribing its mean Ē adds
-    ½·Ē². The measures are the change of volume; the work of the stress on that excess as a share of
-    its work on ε, summed with and without its sign; and the angle of rotation.
+    ½·Ē². The first three measures are means weighted by the stress: the change of volume; the work
+    of the stress on that excess, as a share of its work on ε; and the angle of rotation. The fourth
+    is the size of the mean excess, as a share of the peak strain.
     """
 
     def terms(each: OverPoints, gradient: Array, own: tuple, shared: tuple) -> tuple:
-        kinematics, mean = shared
+        kinematics, of_mean = shared
         H, σ = gradient.mean(0), kinematics.cauchy(*own).mean(0)
         ε = (H + H.T) / 2
-        work = jnp.sum(σ * (product(H.T, H) / 2 - product(ε, ε) + product(mean, mean) / 2))
+        excess = product(H.T, H) / 2 - product(ε, ε)
         stress, strain, turn = (jnp.sqrt(jnp.sum(own**2)) for own in (σ, ε, (H - ε) / 2**0.5))
-        sums = [stress * jnp.abs(trace(ε)), work, jnp.abs(work), stress * turn]
-        weights = [stress, stress * strain, stress * strain, stress]
-        return None, None, (jnp.stack(sums), jnp.stack(weights))
+        sums = [stress * jnp.abs(trace(ε)), jnp.sum(σ * (excess + of_mean)), stress * turn]
+        weights = [stress, stress * strain, stress]
+        return None, None, (jnp.stack(sums), jnp.stack(weights), excess)
 
     field = Field(point.displacement, point.mean.gradient, parameters.phase >= 0)
-    own, shared = (point.state.stress, point.geometry), (parameters.kinematics, point.mean.gradient)
-    sums, weights = parameters.grid.forces(terms, field, own, shared)[3]
+    of_mean = product(point.mean.gradient, point.mean.gradient) / 2
+    own, shared = (point.state.stress, point.geometry), (parameters.kinematics, of_mean)
+    sums, weights, excess = parameters.grid.forces(terms, field, own, shared)[3]
+    sums = jnp.append(sums, jnp.linalg.norm(excess + parameters.grid.voxels * of_mean))
+    weights = jnp.append(weights, point.peaks.strain * jnp.sum(parameters.phase >= 0))
     return jnp.abs(sums) / jnp.where(weights > 0, weights, 1)

@@ -24,7 +24,25 @@ PAPER = load_study("paper").replace(heat={"tqc_slope": 0.0}, load={"increments":
 def test_the_default_is_within_one_percent_of_finite_strain(step, kinematics):
     pores = (np.random.default_rng(0).random((5, 4, 3)) < 0.1).astype(np.uint8)
     study = POROUS.replace(load={"step": [step | {"duration_s": 1e-4}], "increments": 5})
-    found, right = solve(pores, study), solve(pores, study.replace(load={"kinematics": "finite"}))
+    assert_chosen(kinematics, pores, study)
+
+
+@pytest.mark.parametrize(
+    ("strain", "kinematics"),
+    [
+        ({"xx": 0.03}, "small"),
+        ({"xy": 0.02}, "finite"),  # The layers turn.
+        ({"xx": 0.00095, "yy": 0, "zz": 0}, "finite"),  # just past yield
+    ],
+)
+def test_so_it_is_in_a_laminate(strain, kinematics):
+    layers = (np.indices((5, 4, 3))[0] == 0).astype(np.uint8)
+    load = {"step": [{"strain": strain}], "kinematics": None}
+    assert_chosen(kinematics, layers, PAPER.replace(load=load))
+
+
+def assert_chosen(kinematics, image, study):
+    found, right = solve(image, study), solve(image, study.replace(load={"kinematics": "finite"}))
     assert found.kinematics == kinematics
     assert ("solved with load.kinematics" in str(found)) == (kinematics == "finite")
     for key in ("stress_tensor_mpa", "strain_tensor", "temperature_rise_k"):
@@ -33,7 +51,7 @@ def test_the_default_is_within_one_percent_of_finite_strain(step, kinematics):
 
 
 def test_small_strain_that_was_asked_for_stays_and_is_remarked_on(image):
-    for stress, large in ((110, False), (140, True)):
+    for stress, large in ((70, False), (140, True)):
         load = {"step": [{"stress_mpa": {"xx": stress}}], "kinematics": "small"}
         result = solve(0 * image, PAPER.replace(load=load))
         assert result.kinematics == "small"
