@@ -21,7 +21,7 @@ from fem.problem import Parameters, Point
 from tqc_jax.images import to_cell
 from tqc_jax.simulation import model
 
-DUAL = tqc_jax.load_study("dual-phase")
+DUAL = tqc_jax.load_study("dual-phase").replace(solver={"steps": "fixed"})
 STEELS = ("ferrite", "martensite")
 COLD = DUAL.replace({name: {"softening": None, "conductivity_w_m_k": None} for name in STEELS})
 CASES = {
@@ -33,7 +33,9 @@ CASES = {
         load={"strain": [0.0057, -0.0057, 0.0057]}, soft={"backstress": [[5000, 100]]}
     ),
     "dual-phase": DUAL,
-    "its cell at 3 % small strain, without heat": COLD.replace(load={"strain": [-0.03]}),
+    "its cell at 3 % small strain, without heat": COLD.replace(
+        load={"strain": [-0.03], "kinematics": "small"}
+    ),
 }
 
 
