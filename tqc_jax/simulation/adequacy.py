@@ -98,7 +98,7 @@ class Watch:
         error = dilatation + (geometric := _WEIGHTS @ measures)
         error += dilatation * _PAST_YIELD * _elastic_over_plastic(record, parameters.grid.voxels)
         if self._stressed:
-            plastic = min(record.work.sum() / _work_done(record, parameters.grid.voxels), 1)
+            plastic = float(record.work.sum()) / _work_done(record, parameters.grid.voxels)
             error += _UNDER_STRESS @ (dilatation * (plastic > LEAST_WORK), geometric * plastic)
         strain, cause = np.abs(record.mean.strain * MANDEL.max((1, 2))).max(), None
         known = max(FINITE_BY_DEFAULT_PAST, abs(self._study.load.peak_strain))
@@ -119,7 +119,8 @@ def _work_done(record: Record, voxels: int) -> float:
 
 def _elastic_over_plastic(record: Record, voxels: int) -> float:
     """The ratio of the two parts of stress times strain; zero if too little is plastic to count."""
-    whole, plastic = voxels * abs(record.mean.stress @ record.mean.strain), record.work.sum()
+    whole = voxels * abs(float(record.mean.stress @ record.mean.strain))
+    plastic = float(record.work.sum())
     return max(whole / plastic - 1, 0) if plastic > LEAST_WORK * whole else 0
 
 
