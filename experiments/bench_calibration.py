@@ -44,8 +44,7 @@ def study(values: np.ndarray) -> tqc_jax.Study:
     steel |= {"specific_heat_j_kg_k": 460}
     voce = {"law": "voce", "yield_mpa": 300, "q_mpa": 100, "b": 10}
     phases = [steel | {"name": name, "hardening": voce} for name in ("ferrite", "martensite")]
-    load = {"strain": [0.02, -0.02], "increments": 20, "kinematics": "small"}
-    keys = {"name": "bench", "load": load, "phase": phases}
+    keys = {"name": "bench", "load": {"strain": [0.02, -0.02], "increments": 20}, "phase": phases}
     return tqc_jax.Study.of(keys).replace(dict(zip(PARAMETERS, values.tolist(), strict=True)))
 
 

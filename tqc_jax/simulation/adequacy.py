@@ -24,7 +24,8 @@ from tqc_jax.study.load import FINITE_BY_DEFAULT_PAST
 _MOST_SMALL_STRAIN_ERROR, _MOST_HOURGLASS_SHARE = 0.008, 0.007
 # The error of small strain is the change of volume, plus at most about the sum of these multiples
 # of the other measures of `_nonlinearity`. They are fitted to particles, pores and laminates.
-_WEIGHTS = np.array([2, 0.15, 2.3])
+# The second row adds to the first with the share of shear in the mean stress, since layers turn.
+_WEIGHTS = np.array([[4, 0.1, 0.8], [0, 0, 2]])
 # Just past yield, the first error grows by this multiple of the elastic over the plastic work.
 _PAST_YIELD = 0.3
 # A flow curve is flat, so under a prescribed stress those two errors grow by these multiples.
@@ -95,7 +96,9 @@ class Watch:
     def _check_kinematics(self, parameters: Parameters, point: Point, record: Record) -> None:
         with jax.enable_x64(point.work.dtype == np.float64):
             dilatation, *measures = np.asarray(_nonlinearity(parameters, point), float)
-        error = dilatation + (geometric := _WEIGHTS @ measures)
+        shear, whole = (float(np.linalg.norm(record.mean.stress[first:])) for first in (3, 0))
+        geometric = (1, shear / whole if whole else 0) @ _WEIGHTS @ measures
+        error = dilatation + geometric
         error += dilatation * _PAST_YIELD * _elastic_over_plastic(record, parameters.grid.voxels)
         if self._stressed:
             plastic = float(record.work.sum()) / _work_done(record, parameters.grid.voxels)
