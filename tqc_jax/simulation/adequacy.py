@@ -114,16 +114,20 @@ class Watch:
             self._found["kinematics"] = Shortfall(cause, "load", "kinematics", "finite")
 
 
+def _stress_times_strain(record: Record, voxels: int) -> float:
+    """The product of the cell's two means, per voxel volume."""
+    return voxels * abs(float(record.mean.stress @ record.mean.strain))
+
+
 def _work_done(record: Record, voxels: int) -> float:
     """A lower bound on the work done on the cell, per voxel volume."""
-    elastic = voxels * abs(record.mean.stress @ record.mean.strain) / 2
-    return max(float(record.work.sum()), float(elastic), sys.float_info.min)
+    elastic = _stress_times_strain(record, voxels) / 2
+    return max(float(record.work.sum()), elastic, sys.float_info.min)
 
 
 def _elastic_over_plastic(record: Record, voxels: int) -> float:
     """The ratio of the two parts of stress times strain; zero if too little is plastic to count."""
-    whole = voxels * abs(float(record.mean.stress @ record.mean.strain))
-    plastic = float(record.work.sum())
+    whole, plastic = _stress_times_strain(record, voxels), float(record.work.sum())
     return max(whole / plastic - 1, 0) if plastic > LEAST_WORK * whole else 0
 
 
